@@ -1,0 +1,1 @@
+"""Rows: every file format, read and written as Arrow record batches."""

@@ -1,0 +1,1 @@
+"""Example DAGs. The tests run them and the docs include them."""

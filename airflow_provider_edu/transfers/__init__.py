@@ -1,0 +1,1 @@
+"""Operators that move data from one system to another."""

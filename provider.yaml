@@ -1,0 +1,1 @@
+airflow_provider_edu/provider.yaml
