@@ -1,0 +1,231 @@
+"""The files that a :class:`File` means, and what can be done to them in any store."""
+
+from __future__ import annotations
+
+import logging
+import posixpath
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from airflow_provider_edu.core.progress import Progress
+from airflow_provider_edu.core.stores import open_store, split_address
+from airflow_provider_edu.core.stores.base import Entry, LocalFile, Store
+from airflow_provider_edu.core.stores.local import LocalStore, disk_errors
+from airflow_provider_edu.core.stores.matching import find, is_folder
+from airflow_provider_edu.core.stores.parallel import Allowance, in_parallel
+from airflow_provider_edu.exceptions import (
+    AccessDeniedError,
+    AlreadyExistsError,
+    ConfigurationError,
+    FileChangedError,
+    NotFoundError,
+    ServiceError,
+    TransientError,
+    listing,
+)
+from airflow_provider_edu.hooks.retrying import retry
+from airflow_provider_edu.model import File
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# A file in flight is charged its size, up to what a store reads ahead. So many small files travel at
+# once, or a few large ones.
+_BYTES_IN_FLIGHT = 64 << 20
+_BYTES_PER_FILE = 16 << 20
+
+
+@dataclass
+class FileSet:
+    """
+    Files as they were listed. It works while the ``open_files`` block that made it lasts.
+
+    :param file: What was asked for.
+    :param store: Where they are.
+    :param root: The folder, or the glob's fixed part, that they are below.
+    :param entries: The files, sorted by path.
+    """
+
+    file: File
+    store: Store
+    root: str
+    entries: list[Entry]
+
+    @property
+    def size(self) -> int:
+        """The bytes of all files, as far as the store tells."""
+        return sum(entry.size or 0 for entry in self.entries)
+
+    def url(self, entry: Entry) -> str:
+        """Return a file's address."""
+        return self.store.url(entry.path)
+
+    def relative(self, entry: Entry) -> str:
+        """Return a file's path below the root."""
+        return entry.path[len(self.root) :]
+
+    def only(self, entries: Iterable[Entry]) -> FileSet:
+        """Return a set of fewer files."""
+        return replace(self, entries=sorted(entries, key=lambda entry: entry.path))
+
+    def names(self, rename: Callable[[str], str] | None = None) -> dict[Entry, str]:
+        """
+        Return the path that each file gets below a target folder.
+
+        A path that would leave the folder is refused, and so are two files that would get the same one.
+        """
+        owners: dict[str, Entry] = {}
+        for entry in self.entries:
+            wanted = rename(self.relative(entry)) if rename else self.relative(entry)
+            name = "/".join(part for part in wanted.split("/") if part not in ("", "."))
+            if not name or "\0" in name or ".." in name.replace("\\", "/").split("/"):
+                raise ServiceError(f"The name of {self.url(entry)!r} would leave the target folder")
+            if (other := owners.setdefault(name, entry)) is not entry:
+                raise AlreadyExistsError(
+                    f"{self.url(other)} and {self.url(entry)} would both become {name}. Rename one of them"
+                )
+        return {entry: name for name, entry in owners.items()}
+
+    def stream(self, entry: Entry, progress: Progress | None = None) -> Generator[bytes, None, None]:
+        """Yield a file's bytes. The last ones come only once it is known to be whole and as listed."""
+        held, size = b"", 0
+        try:
+            with closing(self.store.download(entry)) as chunks:
+                for chunk in filter(None, chunks):
+                    if held:
+                        yield held
+                    held, size = chunk, size + len(chunk)
+                    if progress:
+                        progress.add(bytes=len(chunk))
+                    if entry.size is not None and size > entry.size:
+                        break
+        except NotFoundError:
+            raise FileChangedError(f"{self.url(entry)} was removed after it was listed") from None
+        whole = entry.size in (None, size)
+        if not (whole and self.store.pins_version):
+            self.check_unchanged(entry)
+        if not whole:
+            raise TransientError(f"{self.url(entry)}: {size:,} bytes arrived instead of {entry.size:,}")
+        yield held
+
+    def check_unchanged(self, entry: Entry) -> None:
+        """Raise :class:`FileChangedError` unless a file is still as it was listed."""
+        if self.store.stat(entry.path) != entry:
+            raise FileChangedError(
+                f"{self.url(entry)} changed after it was listed, and may still be uploading. "
+                "Run the task again, or wait for the file with a sensor's unchanged_for"
+            )
+
+    def each(self, work: Callable[[Entry], T], workers: int | None = None) -> list[T]:
+        """
+        Return ``work(entry)`` for each file, in parallel and with retries.
+
+        One file's own fault doesn't hold up the others. It is raised at the end, naming all that failed.
+        """
+        memory = Allowance(_BYTES_IN_FLIGHT)
+        faults: dict[str, ServiceError] = {}
+
+        def attempt(entry: Entry) -> list[T]:
+            charge = _BYTES_PER_FILE if entry.size is None else min(entry.size, _BYTES_PER_FILE)
+            try:
+                with memory.take(charge):
+                    return [retry(lambda: work(entry))]
+            except (AccessDeniedError, FileChangedError) as fault:
+                faults[self.url(entry)] = fault
+                return []
+
+        results = in_parallel(attempt, self.entries, workers or self.store.workers)
+        if faults:
+            first, *others = sorted(faults)
+            if others:
+                raise type(faults[first])(f"{faults[first]}. These failed too: {listing(others)}")
+            raise faults[first]
+        return [result for [result] in results]
+
+    def fetch(self, folder: Path | str) -> list[LocalFile]:
+        """Download the files into a scratch folder. Those on local disk stay where they are."""
+        if isinstance(self.store, LocalStore):
+            for entry in self.entries:
+                self.check_unchanged(entry)
+            return [LocalFile(self.url(entry), Path(entry.path), entry) for entry in self.entries]
+        names = self.names()
+        progress = Progress("Downloading", self.size)
+
+        def download(entry: Entry) -> LocalFile:
+            path = Path(folder, names[entry])
+            with disk_errors(path), closing(self.stream(entry, progress)) as chunks:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    with path.open("wb") as stream:
+                        stream.writelines(chunks)
+                except BaseException:
+                    path.unlink(missing_ok=True)
+                    raise
+            progress.add(files=1)
+            return LocalFile(self.url(entry), path, entry)
+
+        fetched = self.each(download)
+        if fetched:
+            log.info("Downloaded %s", progress)
+        return fetched
+
+    def delete(self) -> list[Entry]:
+        """Delete the files that are still as they were listed, and return those that are gone."""
+        check_deletable(self.file)
+
+        def delete(entry: Entry) -> bool:
+            try:
+                with suppress(NotFoundError):
+                    if now := self.store.stat(entry.path):
+                        if now != entry:
+                            raise FileChangedError
+                        self.store.delete(entry)
+            except FileChangedError:
+                log.warning("Kept %s, which changed after it was listed", self.url(entry))
+                return False
+            return True
+
+        return [entry for entry, gone in zip(self.entries, self.each(delete), strict=True) if gone]
+
+
+def check_deletable(file: File) -> None:
+    """Refuse to delete from a path that looks as if a template had left part of it empty."""
+    path = split_address(file)[2]
+    if not path.strip("/ ") or path.endswith("//"):
+        raise ConfigurationError(
+            f"Nothing is deleted from {file}: a template may have left its folder's name empty. "
+            "If everything there is meant, end the path with /**"
+        )
+
+
+@contextmanager
+def open_files(file: File, *, or_folder: bool = False) -> Iterator[FileSet]:
+    """
+    List a file, a folder or a glob. What is missing gives no entries, and what is denied raises.
+
+    :param file: What to list.
+    :param or_folder: Whether a path without a closing ``/`` may name a folder, if it names no file.
+    """
+    with open_store(file) as (store, path):
+        yield FileSet(file, store, *find(store, path, or_folder))
+
+
+@contextmanager
+def new_file(target: File, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a local path to write to. It is published as ``target`` if the block ends without an error."""
+    with open_store(target) as (store, path):
+        if is_folder(path) or "*" in posixpath.basename(path):
+            raise ConfigurationError(f"{store.url(path)} must name one file, not a folder or a glob")
+
+        def check_free() -> None:
+            if not overwrite and retry(lambda: store.stat(path)):
+                raise AlreadyExistsError(f"{store.url(path)} exists, and the task isn't set to replace it")
+
+        check_free()
+        with store.writing(path) as draft:
+            yield draft
+            check_free()

@@ -1,0 +1,107 @@
+"""This machine's disk."""
+
+import logging
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from airflow_provider_edu.core.stores.base import (
+    PARTIAL_SUFFIX,
+    Entry,
+    Listing,
+    Store,
+    chunks_of,
+    partial_path,
+)
+from airflow_provider_edu.exceptions import AccessDeniedError, ConfigurationError, NotFoundError, ServiceError
+
+log = logging.getLogger(__name__)
+
+
+class LocalStore(Store):
+    """Files on the worker's disk. Links to files are followed, and links to folders are not."""
+
+    workers = 64  # so that the other end of a copy sets the pace
+
+    def locate(self, path: str) -> str:
+        if self.host:
+            raise ConfigurationError("A file:// address has three slashes: file:///folder/file")
+        return os.path.join(os.path.abspath(path), "") if path.endswith("/") else os.path.abspath(path)
+
+    def url(self, path: str) -> str:
+        return path
+
+    def list(self, folder: str) -> Listing:
+        listing = Listing()
+        with disk_errors(folder), os.scandir(folder) as children:
+            for child in children:
+                if child.name.endswith(PARTIAL_SUFFIX):
+                    continue
+                if child.is_dir(follow_symlinks=False):
+                    listing.folders.append(f"{child.path}/")
+                elif entry := self.stat(child.path):
+                    listing.files.append(entry)
+                else:
+                    log.warning("Left out %s, which is neither a file nor a real folder", child.path)
+        return listing
+
+    def stat(self, path: str) -> Entry | None:
+        with suppress(NotFoundError), disk_errors(path):
+            found = os.stat(path)
+            if stat.S_ISREG(found.st_mode):
+                return Entry(path, found.st_size, datetime.fromtimestamp(found.st_mtime, UTC))
+        return None
+
+    def download(self, entry: Entry) -> Generator[bytes, None, None]:
+        with disk_errors(entry.path), open(entry.path, "rb", buffering=0) as stream:
+            yield from chunks_of(stream)
+
+    def upload(self, chunks: Iterable[bytes], entry: Entry) -> None:
+        with self.writing(entry.path) as draft, disk_errors(entry.path):
+            with draft.open("wb") as stream:
+                stream.writelines(chunks)
+            if entry.modified:
+                with suppress(PermissionError):  # some mounts keep their own times
+                    os.utime(draft, (entry.modified.timestamp(),) * 2)
+
+    def delete(self, entry: Entry) -> None:
+        with disk_errors(entry.path):
+            os.unlink(entry.path)
+
+    @contextmanager
+    def writing(self, path: str) -> Iterator[Path]:
+        # The folder's name is fixed, so that a killed attempt's draft is found. The draft's name is not,
+        # so that of two writers at once neither can publish the other's half.
+        folder = Path(partial_path(path))
+        draft = folder / (uuid.uuid4().hex + Path(path).suffix[:16])
+        with disk_errors(path):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with disk_errors(path):
+                with draft.open("rb") as stream:
+                    os.fsync(stream)  # the source may be deleted next
+                draft.replace(path)
+        finally:
+            with suppress(OSError):
+                draft.unlink(missing_ok=True)
+                folder.rmdir()
+
+
+@contextmanager
+def disk_errors(path: object) -> Iterator[None]:
+    """Turn the operating system's errors into the provider's."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise NotFoundError(f"{path}: {error.strerror}") from None
+    except PermissionError:
+        raise AccessDeniedError(f"{path}: permission denied") from None
+    except OSError as error:
+        raise ServiceError(f"{path}: {error.strerror or type(error).__name__}") from None
