@@ -76,7 +76,7 @@ class FakeServer:
             self.requests.clear()
             self._faults.clear()
 
-    # Each fault hits the next `times` requests that match `when`: a part of the path, or a test of the request.
+    # A fault hits the next `times` requests that match `when`: a part of the path, or a test of the request.
 
     def fail(self, status, body=b"", headers=None, *, when="", times=1):
         """Answer with this status and do nothing."""
@@ -137,7 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             self.connection.shutdown(socket.SHUT_RDWR)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = serve  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = serve
 
     def _body(self):
         if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
