@@ -69,9 +69,10 @@ class File(_Reference):
     :param filetype: The format. By default the extension decides, and an unknown one means delimited text.
     :param encoding: The text's encoding. A byte-order mark is allowed.
     :param delimiter: The field separator, where the file leaves doubt.
-    :param header_row: The line or row that holds the column names, from 1.
+    :param header_row: The line or row that holds the column names, from 1, or 0 if there is none.
     :param skip_rows: How many rows right below the header to leave out, such as a row of units.
-    :param skip_footer: How many rows at the end to leave out, blank ones aside.
+    :param skip_footer: How many rows at the end to leave out, blank ones aside. With 0, rows that look
+        like totals or notes are an error; with ``None`` they are data.
     :param sheet: A workbook's sheet, by name or by position from 0.
     :param member: A glob that picks members of a zip archive.
     :param password_conn_id: The connection whose password opens an encrypted zip archive.
@@ -97,7 +98,7 @@ class File(_Reference):
     delimiter: str | None = None
     header_row: int | None = None
     skip_rows: int = 0
-    skip_footer: int = 0
+    skip_footer: int | None = 0
     sheet: str | int | None = None
     member: str | None = None
     password_conn_id: str | None = None

@@ -1,0 +1,107 @@
+"""Leaves out of a grid the rows that are not data: blank ones, and the footer."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_edu.core.records import strings
+from airflow_provider_edu.core.records.chunk import Chunk, Kind, join
+from airflow_provider_edu.core.records.heading import is_value
+from airflow_provider_edu.exceptions import ReadError
+
+_TOTAL = re.compile(r"(?:grand |overall )?(?:totals?|sum)\s*:?", re.IGNORECASE)
+_LONGEST_FOOTER = 20
+
+
+def without_blank_rows(chunk: Chunk) -> Chunk:
+    rows = None
+    for column in chunk.columns:
+        cells = strings.trimmed(column if rows is None else column.take(rows))
+        if not cells.null_count:
+            return chunk
+        empty = np.flatnonzero(strings.mask(cells.is_null()))
+        rows = empty if rows is None else rows[empty]
+    keep = np.ones(len(chunk), bool)
+    keep[rows] = False
+    return chunk.keep(keep)
+
+
+def without_footer(chunks: Iterator[Chunk], skip_footer: int | None) -> Iterator[Chunk]:
+    """Leave out the last rows as told. When told of none, refuse rows that look like a footer."""
+    held = next(chunks, None)
+    if held is None:
+        return
+    for chunk in chunks:
+        if len(chunk) > (skip_footer or 0) + _LONGEST_FOOTER or len(held.bad_rows) > _LONGEST_FOOTER + (
+            skip_footer or 0
+        ):
+            yield held
+            held = chunk
+        else:
+            held = _join(held, chunk)
+    if skip_footer:
+        lines = np.sort(np.append(held.lines, [row.line for row in held.bad_rows]))
+        first = lines[-skip_footer:].min(initial=np.iinfo(np.int64).max)
+        held = replace(
+            held.keep(held.lines < first), bad_rows=[row for row in held.bad_rows if row.line < first]
+        )
+    elif skip_footer is not None and len(held) > 1:
+        _refuse_footer(held)
+    yield held
+
+
+def _join(first: Chunk, second: Chunk) -> Chunk:
+    kinds = tuple(
+        Kind.TEXT if Kind.TEXT in pair else pair[0] for pair in zip(first.kinds, second.kinds, strict=True)
+    )
+    return replace(join([first, second]), kinds=kinds)
+
+
+def _filled(chunk: Chunk, row: int) -> dict[int, str]:
+    cells = (str(cell or "").strip() for cell in chunk.cells(row))
+    return {index: cell for index, cell in enumerate(cells) if cell}
+
+
+def _refuse_footer(chunk: Chunk) -> None:
+    row = len(chunk) - 1
+    while row > max(0, len(chunk) - _LONGEST_FOOTER) and _is_note(chunk, row):
+        row -= 1
+    if _is_note(chunk, row):
+        return  # A table of such rows.
+    what = "a note"
+    if row and _is_total(chunk, row):
+        what, row = "a totals row", row - 1
+    if count := len(chunk) - 1 - row:
+        origin, line = chunk.place(row + 1)
+        raise ReadError(
+            f"this looks like {what} below the data; set skip_footer={count} to leave it out, or "
+            "skip_footer=None to read it as data",
+            origin.name,
+            line,
+        )
+
+
+def _is_note(chunk: Chunk, row: int) -> bool:
+    """Tell whether a row is only a sentence, in a first column that starts with a code or a number."""
+    first = chunk.columns[0]
+    return (
+        len(chunk.columns) > 2
+        and " " in (first[row].as_py() or "").strip()
+        and " " not in (first[0].as_py() or "").strip()
+        and len(_filled(chunk, row)) == 1
+    )
+
+
+def _is_total(chunk: Chunk, row: int) -> bool:
+    for index, column in enumerate(chunk.columns):
+        if label := (column[row].as_py() or "").strip():
+            if not _TOTAL.fullmatch(label):
+                return False
+            sums = [cell for place, cell in _filled(chunk, row).items() if place != index]
+            is_category = pc.index(column, pa.scalar(column[row].as_py())).as_py() < row
+            return len(chunk.columns) > 1 and all(map(is_value, sums)) and not is_category
+    return False

@@ -1,0 +1,275 @@
+"""The shapes that rows are given on their way out of the reader."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_edu.core.records import strings
+from airflow_provider_edu.core.records.chunk import NESTING, BadRow, Chunk, Kind, Origin
+from airflow_provider_edu.core.records.columns import (
+    DAY_OR_MONTH,
+    NUMBER_MARKS,
+    GivenColumn,
+    GuessedColumn,
+    Spelling,
+    storable,
+)
+from airflow_provider_edu.core.records.limits import MAX_COLUMNS
+from airflow_provider_edu.core.records.names import column_name, column_names, distinct, shorten
+from airflow_provider_edu.core.records.types import parse_type
+from airflow_provider_edu.exceptions import ColumnMismatchError, ConfigurationError, ReadError, listing
+from airflow_provider_edu.model import File
+
+Reject = Callable[[BadRow], None]
+
+_POINT_GROUPS = r"-?[0-9]{1,3}(?:\.[0-9]{3})?"
+
+
+class Shape(ABC):
+    """
+    Turns chunks into batches.
+
+    It may learn from a later chunk that earlier batches were wrong. It then says so, by giving another schema
+    or by counting up ``revision``, and the rows are read again.
+    """
+
+    revision = 0
+    #: Whether JSON records are wanted as they are written, rather than as columns.
+    wants_documents = False
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """The columns that look like numbers or dates but stay text."""
+        return []
+
+    @abstractmethod
+    def batch(self, chunk: Chunk, reject: Reject) -> pa.RecordBatch:
+        """Return the chunk's rows, but for those that it hands to ``reject``."""
+
+    def start(self) -> None:  # noqa: B027
+        """Prepare for a pass over the rows."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Draw conclusions from having seen every row."""
+
+
+def _batch(names: Sequence[str], columns: Sequence[pa.Array]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(columns), names=list(names))
+
+
+class Written(Shape):
+    """Headers and cells exactly as they are written, as text. Repeated headers get distinct names."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, None] = {}
+
+    def batch(self, chunk: Chunk, reject: Reject) -> pa.RecordBatch:
+        cells = dict(
+            zip(distinct([h.replace(NESTING, "_") for h in chunk.headers]), chunk.columns, strict=True)
+        )
+        self._names |= dict.fromkeys(cells)
+        missing = pa.nulls(len(chunk), pa.string())
+        columns = [cells.get(name, missing) for name in self._names]
+        return _batch(
+            list(self._names), [each.fill_null("") for each in columns] if chunk.is_grid else columns
+        )
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a column that looks like numbers or dates stays text."""
+
+    column: str
+    reason: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return str(ReadError(f"stays text, since {self.reason}", self.file, self.line, self.column))
+
+
+class Columns(Shape):
+    """
+    A table's columns: clean names, and types that lose nothing.
+
+    :param options: The user's options.
+    :param normalize_sep: What joins the keys of nested JSON objects.
+    :param may_differ: Whether files may have different columns, those missing from one being null.
+    :param table: The columns of the table that the rows go into, if it keeps them.
+    :param max_name_bytes: The longest name that the warehouse takes.
+    :param for_warehouse: Whether nested values become JSON.
+    """
+
+    def __init__(
+        self,
+        options: File,
+        *,
+        normalize_sep: str | None = "_",
+        may_differ: bool = False,
+        table: pa.Schema | None = None,
+        max_name_bytes: int | None = None,
+        for_warehouse: bool = False,
+    ) -> None:
+        if options.decimal not in (None, ".", ","):
+            raise ConfigurationError(f"decimal must be '.' or ',', not {options.decimal!r}")
+        self._options, self._separator, self._may_differ = options, normalize_sep or "_", may_differ
+        self._max_name_bytes, self._for_warehouse = max_name_bytes, for_warehouse
+        self._table = {field.name: field for field in table or ()}
+        # A table that someone else made may spell its columns "Student ID".
+        self._table_names = dict(
+            zip(column_names(list(self._table), max_name_bytes), self._table, strict=True)
+        )
+        self._types = {name: parse_type(each) for name, each in self._by_name(options.types).items()}
+        self._date_formats = self._by_name(options.date_format)
+        self._columns: dict[str, GuessedColumn | GivenColumn] = {}
+        self._keys: dict[str, str] = {}
+        self._first: tuple[Origin, list[str]] | None = None
+        self._last: tuple[tuple[str, ...], list[str]] = ((), [])
+        self._doubts: dict[str, Doubt] = {}
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return list(self._doubts.values())
+
+    def batch(self, chunk: Chunk, reject: Reject) -> pa.RecordBatch:
+        cells = self._cells(chunk)
+        kinds = dict(zip(self._names(chunk), chunk.kinds, strict=True))
+        converted = {}
+        for name, column in self._columns.items():
+            values = cells[name] if name in cells else pa.nulls(len(chunk), pa.string())
+            had = column.readings[:1]
+            converted[name] = column.read(values, kinds.get(name, Kind.UNKNOWN))
+            if converted[name] is None:
+                assert isinstance(column, GivenColumn)
+                keep = np.ones(len(chunk), bool)
+                for row in column.misfits(values, kinds[name]):
+                    text = msgspec.json.encode(chunk.cells(row), enc_hook=str).decode()
+                    reject(BadRow(*chunk.place(row), column.problem(), text, name))
+                    keep[row] = False
+                return self.batch(chunk.keep(keep), reject)
+            self.revision += bool(had) and column.readings[0] is not had[0]
+            self._note_doubt(name, column, chunk)
+        if any(doubt.reason == NUMBER_MARKS for doubt in self._doubts.values()) and self._doubt_points(
+            cells, chunk
+        ):
+            return self.batch(chunk, reject)
+        return _batch(list(converted), list(converted.values()))
+
+    def finish(self) -> None:
+        for option, named in (("types", self._types), ("date_format", self._date_formats)):
+            unknown = [name for name in named if name != "*" and name not in self._columns]
+            if unknown and self._columns and not self._may_differ:
+                raise ConfigurationError(f"{option} names columns that the file lacks: {listing(unknown)}")
+        for name, column in self._columns.items():
+            if column.readings and not column.readings[0].is_settled():
+                if isinstance(column, GivenColumn):
+                    raise ReadError(DAY_OR_MONTH, self._options.path, column=name)
+                column.keep_as_text(DAY_OR_MONTH)
+                self._doubts[name] = Doubt(name, DAY_OR_MONTH)
+                self.revision += 1
+
+    def _cells(self, chunk: Chunk) -> dict[str, pa.Array]:
+        """Return the chunk's columns by name, and take on those that are new."""
+        names, columns = self._names(chunk), list(chunk.columns)
+        if chunk.is_grid and self._options.trim:
+            columns = list(map(strings.trimmed, columns))
+        elif self._for_warehouse:
+            columns = list(map(storable, columns))
+        named = len(names)
+        while chunk.is_grid and self._options.trim and named > 1 and not chunk.headers[named - 1].strip():
+            named -= 1
+        if not chunk.is_keyed:
+            self._compare(chunk.origins[0], names[:named])
+        for index, name in enumerate(names):
+            # A last column without a name counts only once it has a value.
+            is_spare = (
+                index >= named and self._options.header_row != 0 and columns[index].null_count == len(chunk)
+            )
+            if name not in self._columns and not is_spare:
+                self._columns[name] = self._new_column(name)
+        if len(self._columns) > MAX_COLUMNS:
+            raise ReadError(
+                f"there are over {MAX_COLUMNS:,} columns, which is the limit", chunk.origins[0].name
+            )
+        return dict(zip(names, columns, strict=True))
+
+    def _names(self, chunk: Chunk) -> list[str]:
+        if chunk.headers != self._last[0]:
+            self._last = (
+                chunk.headers,
+                self._key_names(chunk.headers) if chunk.is_keyed else self._named(chunk.headers),
+            )
+        return self._last[1]
+
+    def _named(self, headers: Sequence[str]) -> list[str]:
+        names = column_names(
+            [header.replace(NESTING, self._separator) for header in headers], self._max_name_bytes
+        )
+        if all(header in self._table for header in headers) and len(set(headers)) == len(headers):
+            return list(headers)
+        return [name if name in self._table else self._table_names.get(name, name) for name in names]
+
+    def _key_names(self, keys: Sequence[str]) -> list[str]:
+        """Name keys among all that the load has had, as one record may have only one of two that collide."""
+        if not self._keys.keys() >= set(keys):
+            known = list(self._keys | dict.fromkeys(keys))
+            names = dict(zip(known, self._named(known), strict=True))
+            if any(names[key] != name for key, name in self._keys.items()):
+                self._columns.clear()
+                self.revision += 1
+            self._keys = names
+        return [self._keys[key] for key in keys]
+
+    def _compare(self, origin: Origin, names: list[str]) -> None:
+        self._first = first, expected = self._first or (origin, names)
+        if not self._may_differ and origin is not first and set(names) != set(expected):
+            advice = "Narrow the path or member, or set add_columns=True to load them together."
+            raise ColumnMismatchError(f"{origin.name} differs from {first.name}", expected, names, advice)
+
+    def _new_column(self, name: str) -> GuessedColumn | GivenColumn:
+        spelling = Spelling(self._date_formats.get(name, self._date_formats.get("*")), self._options.decimal)
+        asked_for = self._types.get(name, self._types.get("*"))
+        if field := self._table.get(name):
+            return GivenColumn(field, spelling, is_asked_for=asked_for not in (None, pa.string()))
+        if asked_for is not None:
+            return GivenColumn(pa.field(name, asked_for), spelling, is_asked_for=True)
+        return GuessedColumn(spelling)
+
+    def _by_name(self, option: str | Mapping[str, str] | None) -> dict[str, str]:
+        """Key an option by column name. The user may write a column as its header."""
+        if not isinstance(option, Mapping):
+            return {"*": option} if option else {}
+        names = (shorten(column_name(str(key)), self._max_name_bytes) or str(key) for key in option)
+        return {
+            self._table_names.get(name, name): value
+            for name, value in zip(names, option.values(), strict=True)
+        }
+
+    def _note_doubt(self, name: str, column: GuessedColumn | GivenColumn, chunk: Chunk) -> None:
+        if column.doubt and name not in self._doubts:
+            reason, row = column.doubt
+            origin, line = chunk.place(row or 0)
+            self._doubts[name] = Doubt(name, reason, origin.name, None if row is None else line)
+
+    def _doubt_points(self, cells: Mapping[str, pa.Array], chunk: Chunk) -> bool:
+        """In a file that has numbers with commas, 1.234 may be over a thousand. Tell whether any column has such."""
+        doubted = False
+        for name, column in self._columns.items():
+            is_float = (
+                isinstance(column, GuessedColumn)
+                and column.readings
+                and column.readings[0].type == pa.float64()
+            )
+            if is_float and name in cells and chunk.is_grid and cells[name].null_count < len(chunk):
+                assert isinstance(column, GuessedColumn)
+                if strings.all_match(cells[name], _POINT_GROUPS) and ord(".") in strings.joined(cells[name]):
+                    column.keep_as_text(NUMBER_MARKS)
+                    self.revision += 1
+                    doubted = True
+        return doubted
