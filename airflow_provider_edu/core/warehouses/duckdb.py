@@ -1,0 +1,218 @@
+"""DuckDB, the embedded warehouse. One process at a time may open its file, so tasks take turns."""
+
+from __future__ import annotations
+
+import fcntl
+import logging
+import os
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import tenacity
+from airflow.providers.duckdb.hooks.duckdb import DuckDBHook
+
+from airflow_provider_edu.core.warehouses.base import Warehouse
+from airflow_provider_edu.core.warehouses.columns import (
+    ARROW_TYPES,
+    JSON,
+    SQL_TYPES,
+    Columns,
+    Stage,
+    StoredColumn,
+    names,
+    quoted,
+    same_shape,
+)
+from airflow_provider_edu.core.warehouses.errors import Failure
+from airflow_provider_edu.core.warehouses.streams import gathered
+from airflow_provider_edu.core.warehouses.views import DependentViewError
+from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.model import Metadata, Table
+
+log = logging.getLogger(__name__)
+
+OUTSIDER_WAIT_SECONDS = 600
+_BATCH_ROWS = 65_536
+_INSERT_BYTES = 32 << 20
+_SQLSTATES = {
+    duckdb.ConversionException: "22000",
+    duckdb.OutOfRangeException: "22003",
+    duckdb.ConstraintException: "23000",
+}
+_ABOUT_THE_STATEMENT = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ParserException,
+    duckdb.DependencyException,
+    duckdb.IOException,
+    duckdb.OutOfMemoryException,
+    duckdb.PermissionException,
+)
+_turns: dict[tuple[Path, int, int], list[int]] = {}
+
+
+class DuckDB(Warehouse):
+    """A DuckDB file, opened through the official hook."""
+
+    writes_in_one_transaction = True
+    sql_types = {**SQL_TYPES, JSON: "JSON"}
+    arrow_types = {**ARROW_TYPES, "FLOAT": pa.float32()}
+
+    def _connect(self, resources: ExitStack) -> None:
+        hook = DuckDBHook(duckdb_conn_id=self.conn_id, autoinstall_extensions=False)
+        path = hook.get_database()
+        if path.startswith(":memory:"):
+            raise ConfigurationError(
+                f"Connection {self.conn_id!r} names no file, so its tables would vanish between tasks. "
+                "Put a path in its host field"
+            )
+        if not path.startswith("md:"):
+            resources.enter_context(_turn(Path(path).expanduser().resolve()))
+        patiently = tenacity.Retrying(  # dbt and other programs know nothing of our turns.
+            retry=tenacity.retry_if_exception_message(match=r"(?s).*Could not set lock"),
+            wait=tenacity.wait_exponential(0.05, max=5),
+            stop=tenacity.stop_after_delay(OUTSIDER_WAIT_SECONDS),
+            reraise=True,
+        )
+        self._db = resources.enter_context(patiently(hook.get_conn))
+        self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._db.execute("SET arrow_lossless_conversion = false; SET python_enable_replacements = false")
+
+    def _run(self, statement: str) -> None:
+        self._db.execute(statement)
+
+    def _rows(self, statement: str) -> list[tuple[Any, ...]]:
+        found = self._db.sql(statement).to_arrow_table()
+        return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
+
+    def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
+        relation = self._db.sql(statement)
+        if relation is None:
+            return None
+        reader = relation.to_arrow_reader(_BATCH_ROWS)
+        schema = pa.schema(
+            field.with_type(JSON) if str(kind) == "JSON" else field
+            for field, kind in zip(reader.schema, relation.types, strict=True)
+        )
+        return reader if schema == reader.schema else reader.cast(schema)
+
+    def _failure(self, error: Exception, sql: str) -> Failure:
+        message = str(error).partition("\n")[0]
+        # While rows stream, DuckDB's errors arrive as Arrow's, with their kind only in the text.
+        named = re.match(r"([A-Za-z ]{2,30}) Error: ", message)
+        kind = getattr(duckdb, f"{named[1].title().replace(' ', '')}Exception", None) if named else None
+        kind = type(error) if isinstance(error, duckdb.Error) else kind or type(error)
+        column = re.search(r"(?:from source column |NOT NULL constraint failed: .*\.)(\w+)$", message)
+        line = re.search(r"\n\nLINE (\d+): [^\n]*\n *\^+\s*$", str(error))
+        facts = [
+            f"column {column[1]}" if column and column[1] in sql else "",
+            f"line {line[1]}" if line else "",
+        ]
+        sqlstate = _SQLSTATES.get(kind, "")
+        if issubclass(kind, duckdb.InvalidInputException) and "Malformed JSON" in message:
+            sqlstate = "22032"
+        return Failure(kind.__name__, sqlstate, message, facts, issubclass(kind, _ABOUT_THE_STATEMENT))
+
+    def canonical_name(self, name: str) -> str:
+        return name.lower()
+
+    def _in_schema(self, metadata: Metadata) -> str:
+        return (
+            f"lower(database_name) = lower({self._spelled(metadata.database, 'current_database()')}) "
+            f"AND lower(schema_name) = lower({self._spelled(metadata.schema, 'current_schema()')})"
+        )
+
+    def _describe(self, table: Table) -> list[tuple[Any, ...]]:
+        # duckdb_columns() would list every column of every table first.
+        named = f"{self._in_schema(table.metadata)} AND lower({{}}) = lower({self._spelled(table.name, '')})"
+        found = self.rows(
+            f"SELECT 1 FROM duckdb_tables() WHERE {named.replace('{}', 'table_name', 1)} UNION ALL "
+            f"SELECT 1 FROM duckdb_views() WHERE {named.replace('{}', 'view_name', 1)}"
+        )
+        return [row[:2] for row in self.rows(f"DESCRIBE {self.identifier(table)}")] if found else []
+
+    def _has_schema(self, metadata: Metadata) -> bool:
+        return bool(self.count(f"duckdb_schemas() WHERE {self._in_schema(metadata)}"))
+
+    def _tables_query(self, metadata: Metadata) -> str:
+        return f"SELECT table_name FROM duckdb_tables() WHERE {self._in_schema(metadata)}"
+
+    def _load(self, table: Table, columns: Sequence[StoredColumn], rows: pa.RecordBatchReader) -> None:
+        # Given the reader itself, DuckDB would read ahead without bound, on threads of its own.
+        for piece in gathered(rows, _INSERT_BYTES):
+            self._db.register("_edu_rows", piece)
+            self._db.execute(f"INSERT INTO {self.identifier(table)} ({names(columns)}) FROM _edu_rows")
+            self._db.unregister("_edu_rows")
+
+    def stage_for(self, table: Table, name: str, *, may_replace: bool) -> tuple[Table, str]:
+        return Table(name, metadata=table.metadata), "TABLE"
+
+    def lock(self, table: Table, ledger: Table | None) -> None:
+        """Do nothing, since this connection has the whole file."""
+
+    def replace(self, table: Table, existing: Columns, stage: Stage) -> None:
+        target = self.identifier(table)
+        unchanged = same_shape(existing, stage.columns)
+        if unchanged and self._is_adorned(table):
+            self.run(f"DELETE FROM {target}")
+            self.run(f"INSERT INTO {target} FROM {stage.sql}")
+            return
+        views = [] if unchanged or not existing else self._working_views()
+        self.run(f"DROP TABLE IF EXISTS {target}")
+        self.run(f"ALTER TABLE {stage.sql} RENAME TO {self.quote(table.name)}")
+        if broken := [view for view in views if not self._works(view)]:
+            raise DependentViewError(table, broken)
+
+    def _is_adorned(self, table: Table) -> bool:
+        """Tell whether a table has more than names and types: indexes, constraints, defaults or comments."""
+        this = f"{self._in_schema(table.metadata)} AND lower(table_name) = lower({self._spelled(table.name, '')})"
+        return bool(
+            self.rows(
+                f"SELECT 1 FROM duckdb_tables() WHERE {this} "
+                "AND (index_count + check_constraint_count > 0 OR comment IS NOT NULL) UNION ALL "
+                f"SELECT 1 FROM duckdb_columns() WHERE {this} "
+                "AND (NOT is_nullable OR column_default IS NOT NULL OR comment IS NOT NULL)"
+            )
+        )
+
+    def _working_views(self) -> list[str]:
+        found = self.rows(
+            "SELECT database_name, schema_name, view_name FROM duckdb_views() WHERE NOT internal"
+        )
+        views = (".".join(map(quoted, parts)) for parts in found if parts[0] != "temp")
+        with self._db.cursor() as other:  # A view that is broken already mustn't end our transaction.
+            return [view for view in views if self._works(view, other)]
+
+    def _works(self, view: str, connection: duckdb.DuckDBPyConnection | None = None) -> bool:
+        try:
+            (connection or self._db).execute(f"SELECT * FROM {view} LIMIT 0")
+        except duckdb.Error:
+            return False
+        return True
+
+
+@contextmanager
+def _turn(path: Path) -> Iterator[None]:
+    """Hold the lock on a file beside the database. A thread doesn't wait for itself."""
+    holder = (path, os.getpid(), threading.get_ident())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    held = _turns.setdefault(holder, [])
+    # Duplicates of a descriptor share its lock, which lasts until the last of them is closed.
+    lock = os.dup(held[0]) if held else os.open(f"{path}.lock", os.O_CREAT | os.O_RDONLY, 0o666)
+    held.append(lock)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for another task to finish with %s", path)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        held.remove(lock)
+        os.close(lock)

@@ -1,0 +1,95 @@
+"""
+Makes a driver's error safe to show.
+
+Databases quote the values that they refuse. So a message is passed on only for the kinds of error that are
+about the statement or the session, and even then keeps only those quotations that the statement has as names.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from airflow_provider_edu.core.warehouses.statements import Syntax
+from airflow_provider_edu.exceptions import WarehouseError
+
+# SQLSTATE classes: connection, unsupported, transaction state, login, dependent objects, database, schema,
+# rollback, syntax and access, resources, limits, object state, cancellation.
+_ABOUT_THE_STATEMENT = ("08", "0A", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57")
+_CONDITIONS = {
+    "21": "more rows than the statement allows",
+    "22001": "text is too long for its column",
+    "22003": "a number is out of range",
+    "22007": "a value is not a valid date or time",
+    "22008": "a date or time is out of range",
+    "22012": "division by zero",
+    "22021": "text holds a character that can't be stored, such as NUL",
+    "22": "a value doesn't fit its type",
+    "23502": "a null in a NOT NULL column",
+    "23503": "a foreign key is violated",
+    "23505": "a unique key is repeated",
+    "23": "a constraint is violated",
+    "P0": "a procedure raised an error",
+}
+_QUOTATION = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|["'])""")
+_WORD = re.compile(r"[\w$]+")
+WITHHELD = "The database's own message is withheld, as it may quote data"
+
+
+class StatementError(WarehouseError):
+    """
+    A statement failed.
+
+    :param message: What went wrong, without any value.
+    :param sqlstate: The standard five-character code, where the database gives one.
+    """
+
+    def __init__(self, message: str, sqlstate: str = "") -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+
+
+@dataclass
+class Failure:
+    """
+    What a driver said.
+
+    :param kind: The error's class or number.
+    :param sqlstate: Its SQLSTATE.
+    :param message: Its text, which may hold values.
+    :param facts: What is known to hold none, such as a column's name or a position.
+    :param about_statement: Whether the text is about the statement, where no SQLSTATE says so.
+    """
+
+    kind: str
+    sqlstate: str = ""
+    message: str = ""
+    facts: Iterable[str] = ()
+    about_statement: bool = False
+
+    def scrubbed(self, conn_id: str, sql: str, syntax: Syntax) -> StatementError:
+        """Return the error to raise in place of the driver's."""
+        if self.message and (self.about_statement or self.sqlstate.startswith(_ABOUT_THE_STATEMENT)):
+            text = _without_values(" ".join(self.message.split()), sql, syntax)
+        else:
+            condition = _CONDITIONS.get(self.sqlstate) or _CONDITIONS.get(self.sqlstate[:2])
+            text = f"{condition}. {WITHHELD}" if condition else WITHHELD
+        facts = ", ".join(filter(None, (self.sqlstate and f"SQLSTATE {self.sqlstate}", *self.facts)))
+        return StatementError(
+            f"{self.kind} on {conn_id!r}{f' ({facts})' if facts else ''}: {text}", self.sqlstate
+        )
+
+
+def _without_values(message: str, sql: str, syntax: Syntax) -> str:
+    code = " ".join(text for kind, text in syntax.tokens(sql) if kind in ("word", "name", "parameter"))
+    names = {word for word in _WORD.findall(code.lower()) if not word.isdigit()}
+    for quotation in _QUOTATION.finditer(message):
+        # A database adds the schema and its own name to a table's.
+        words = _WORD.findall(re.sub(r"^.(?:[A-Z_][A-Z0-9_$]*\.)+", "", quotation[0]).lower())
+        if len(quotation[0]) == 1 or not names.issuperset(words):
+            # A value may hold quotes itself, so nothing up to the last one can be trusted.
+            end = max(message.rfind('"'), message.rfind("'"))
+            rest = message[end + 1 :] if end > quotation.start() else ""
+            return f"{message[: quotation.start()]}(withheld){rest}"
+    return message

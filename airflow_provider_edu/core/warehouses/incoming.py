@@ -1,0 +1,104 @@
+"""Brings Arrow rows to the few types that every warehouse stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pyarrow import types
+
+from airflow_provider_edu.core.warehouses.columns import JSON, TIME, TIMESTAMP, TIMESTAMPTZ, decimal_type
+from airflow_provider_edu.exceptions import CheckError
+
+_WIDER = {
+    **dict.fromkeys([pa.null(), pa.large_string(), pa.string_view()], pa.string()),
+    **dict.fromkeys([pa.large_binary(), pa.binary_view()], pa.binary()),
+    **dict.fromkeys([pa.int8(), pa.uint8()], pa.int16()),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+}
+
+
+class Incoming:
+    """
+    Rows on their way into a warehouse, counted as they pass.
+
+    :param reader: Their source.
+    :param max_precision: The most digits in the warehouse's decimals. Wider ones are stored as text.
+    """
+
+    def __init__(self, reader: pa.RecordBatchReader, max_precision: int) -> None:
+        self._reader = reader
+        self.schema = pa.schema(
+            field.with_type(_storable(field.type, max_precision)) for field in reader.schema
+        )
+        self.count = 0
+        #: What the source raised. A driver would bury it in an error of its own.
+        self.error: BaseException | None = None
+
+    def batches(self, names: list[str]) -> pa.RecordBatchReader:
+        """Stream the rows under the given column names."""
+        schema = pa.schema(zip(names, self.schema.types, strict=True))
+        return pa.RecordBatchReader.from_batches(schema, self._converted(schema))
+
+    def _converted(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        try:
+            for batch in self._reader:
+                if batch.num_rows:
+                    self.count += batch.num_rows
+                    arrays = list(map(_convert, batch.columns, self.schema))
+                    yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self.error = error
+            raise
+
+
+def _storable(arrow_type: pa.DataType, max_precision: int) -> pa.DataType:
+    if types.is_dictionary(arrow_type):
+        return _storable(arrow_type.value_type, max_precision)
+    if isinstance(arrow_type, pa.JsonType) or types.is_nested(arrow_type):
+        return JSON
+    if isinstance(arrow_type, pa.UuidType) or types.is_duration(arrow_type) or types.is_interval(arrow_type):
+        return pa.string()
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        return _storable(arrow_type.storage_type, max_precision)
+    if types.is_timestamp(arrow_type):
+        return TIMESTAMPTZ if arrow_type.tz else TIMESTAMP
+    if types.is_time(arrow_type):
+        return TIME
+    if types.is_decimal(arrow_type):
+        fits = arrow_type.precision <= max_precision and decimal_type(arrow_type.precision, arrow_type.scale)
+        return fits or pa.string()
+    return pa.binary() if types.is_fixed_size_binary(arrow_type) else _WIDER.get(arrow_type, arrow_type)
+
+
+def _convert(array: pa.Array, field: pa.Field) -> pa.Array:
+    kind = array.type
+    if kind == field.type:
+        return array
+    if types.is_nested(kind):
+        array = _spelled(array, "to_json(value)")
+    elif isinstance(kind, pa.UuidType) or types.is_duration(kind) or types.is_interval(kind):
+        array = _spelled(array, "value")
+    elif isinstance(kind, pa.BaseExtensionType):
+        array = array.storage
+    try:
+        return array.cast(pa.string()).cast(JSON) if field.type == JSON else array.cast(field.type)
+    except pa.ArrowException:
+        raise CheckError(
+            f"Column {field.name!r} has a value that would change as {field.type}. Round it or make it text"
+        ) from None
+
+
+def _spelled(array: pa.Array, expression: str) -> pa.Array:
+    """Spell as text the values that Arrow can't."""
+    import duckdb
+
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as engine:
+        values = engine.from_arrow(pa.table({"value": array}))
+        return values.project(f"CAST({expression} AS TEXT)").to_arrow_table()[0].combine_chunks()

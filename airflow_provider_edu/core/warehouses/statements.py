@@ -1,0 +1,159 @@
+"""Splits SQL into statements and binds parameters, leaving strings, names and comments as they are."""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import math
+import numbers
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from airflow_provider_edu.exceptions import ConfigurationError
+
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_PLAIN_STRING = r"'[^']*+(?:''[^']*+)*+'?"
+_ESCAPED_STRING = r"'[^'\\]*+(?:(?:''|\\.)[^'\\]*+)*+'?"
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """
+    How a database spells strings, names and comments.
+
+    :param backslash_escapes: Whether a backslash escapes the next character in every string.
+    :param nested_comments: Whether ``/* */`` comments nest.
+    :param line_comment: A pattern for a comment that ends with its line.
+    :param quoted_name: A pattern for a name in quotes.
+    :param dollar_tag: A pattern for what may stand between the dollars that open a string.
+    :param binary: The literal for bytes, with ``{}`` for their hexadecimal digits.
+    """
+
+    backslash_escapes: bool = False
+    nested_comments: bool = True
+    line_comment: str = r"--[^\r\n]*"
+    quoted_name: str = r'"[^"]*"?'
+    dollar_tag: str = r"(?:[^\W\d]\w*)?"
+    binary: str = "FROM_HEX('{}')"
+
+    @cached_property
+    def _token(self) -> re.Pattern[str]:
+        string = _ESCAPED_STRING if self.backslash_escapes else f"[eE]{_ESCAPED_STRING}|{_PLAIN_STRING}"
+        return re.compile(
+            rf"""(?P<string>{string}|(?P<tag>\${self.dollar_tag}\$).*?(?:(?P=tag)|\Z))
+            |(?P<name>{self.quoted_name})
+            |(?P<address>\b[a-z][a-z0-9]*://[^\s;']*)
+            |(?P<comment>{self.line_comment}|/\*)
+            |(?P<parameter>(?<![\w$:\])"]):[^\W\d]\w*)
+            |(?P<word>\w[\w$]*)
+            |(?P<space>\s+)
+            |(?P<mark>.)""",
+            re.DOTALL | re.VERBOSE,
+        )
+
+    def tokens(self, sql: str) -> Iterator[tuple[str, str]]:
+        """Yield the kind and the text of each piece of ``sql``."""
+        start = 0
+        while match := self._token.match(sql, start):
+            end = self._comment_end(sql, match.end()) if match[0] == "/*" else match.end()
+            yield str(match.lastgroup), sql[start:end]
+            start = end
+
+    def _comment_end(self, sql: str, start: int) -> int:
+        if not self.nested_comments:
+            return end + 2 if (end := sql.find("*/", start)) >= 0 else len(sql)
+        depth = 1
+        for mark in _COMMENT_MARK.finditer(sql, start):
+            depth += 1 if mark[0] == "/*" else -1
+            if not depth:
+                return mark.end()
+        return len(sql)
+
+    def split(self, sql: str) -> list[str]:
+        """Return the statements in ``sql``, each without its semicolon and what trails its last word."""
+        statements: list[str] = []
+        pieces: list[str] = []
+        length = depth = 0
+        for kind, text in self.tokens(sql):
+            depth += (text == "(") - (text == ")")
+            if text == ";" and depth <= 0:
+                statements.append("".join(pieces[:length]))
+                pieces, length = [], 0
+            else:
+                pieces.append(text)
+                length = length if kind in ("space", "comment") else len(pieces)
+        return [statement.strip() for statement in (*statements, "".join(pieces[:length])) if statement]
+
+    def verb(self, statement: str) -> str:
+        """Return a statement's first word, in upper case."""
+        return next((text.upper() for kind, text in self.tokens(statement) if kind == "word"), "")
+
+    def bind(
+        self, sql: str, parameters: Mapping[str, Any] | None, spell: Callable[[Any], str] | None = None
+    ) -> str:
+        """
+        Put each value where its ``:name`` stands.
+
+        Values become escaped literals, as in psycopg2 and Snowflake's connector. Unlike a server's
+        placeholders, those work in every kind of statement and take the type that their place calls for.
+        """
+        if not parameters:
+            return sql
+        if not isinstance(parameters, Mapping):
+            raise ConfigurationError("parameters must map names to values, with :name in the SQL for each")
+        spell = spell or self.literal
+        return "".join(
+            spell(parameters[text[1:]]) if kind == "parameter" and text[1:] in parameters else text
+            for kind, text in self.tokens(sql)
+        )
+
+    def literal(self, value: Any) -> str:
+        """Spell a value as SQL. A list becomes ``(a, b)``, for ``IN``, and a mapping becomes JSON text."""
+        match value:
+            case None:
+                return "NULL"
+            case bool():
+                return str(value).upper()
+            case str() if "\0" in value:
+                raise ConfigurationError("A value in SQL can't hold a NUL character")
+            case str():
+                escaped = value.replace("\\", "\\\\") if self.backslash_escapes else value
+                return "'" + escaped.replace("'", "''") + "'"
+            case numbers.Integral():
+                return _signed(str(int(value)))
+            case Decimal() if value.is_finite():
+                return _signed(f"{value:f}")
+            case float() if math.isfinite(value):
+                return _signed(repr(float(value)))
+            case float() | Decimal():
+                return f"CAST('{Decimal(value)}' AS DOUBLE PRECISION)"
+            case dt.datetime():
+                return f"CAST('{value.isoformat(' ')}' AS TIMESTAMP{' WITH TIME ZONE' * bool(value.tzinfo)})"
+            case dt.date():
+                return f"CAST('{value.isoformat()}' AS DATE)"
+            case dt.time():
+                return f"CAST('{value.isoformat()}' AS TIME)"
+            case dt.timedelta():
+                return f"INTERVAL '{value // dt.timedelta(microseconds=1)} microseconds'"
+            case bytes():
+                return self.binary.format(value.hex())
+            case UUID():
+                return f"'{value}'"
+            case Mapping():
+                return self.literal(json.dumps(dict(value), default=str))
+            case list() | tuple() | set() | frozenset():
+                # An empty list must match nothing after IN, and everything after NOT IN.
+                return f"({', '.join(map(self.literal, value))})" if value else "(SELECT NULL WHERE 1 = 0)"
+            case _ if hasattr(value, "tolist"):  # numpy's and pandas' values
+                return self.literal(value.tolist())
+        raise ConfigurationError(f"A value of type {type(value).__name__} can't be bound in SQL")
+
+
+def _signed(number: str) -> str:
+    # After a minus, a second one would begin a comment.
+    return f"({number})" if number.startswith("-") else number
