@@ -18,6 +18,7 @@ from urllib.parse import quote
 import httpx
 import psutil
 from cryptography.fernet import Fernet
+from sqlalchemy import NullPool, create_engine, make_url
 
 from tests.offline import OFFLINE, free_port
 
@@ -226,6 +227,38 @@ class Deployment:
         extra = json.dumps(fields.pop("extra", {}))
         self.api("POST", "connections", {"connection_id": conn_id, "extra": extra, **fields})
         return conn_id
+
+    @property
+    def api_fields(self):
+        """The fields of a connection to the API server."""
+        return {"conn_type": "http", "host": self.url, "login": self.username, "password": self.password}
+
+    @property
+    def database_fields(self):
+        """The fields of a connection to the metadata database."""
+        url = make_url(self.database_url)
+        if not url.host:
+            return {"conn_type": "sqlite", "host": url.database}
+        fields = url.translate_connect_args(username="login", database="schema")
+        return {"conn_type": "postgres", **fields}
+
+    def sql(self, statement, parameters=()):
+        """Run a statement on the metadata database, and return its rows if it has any."""
+        with create_engine(self.database_url, poolclass=NullPool).begin() as database:
+            result = database.exec_driver_sql(statement, tuple(parameters))
+            return result.all() if result.returns_rows else None
+
+    def connection(self, conn_id):
+        """The filled fields of a stored connection, with the secrets that the API would hide."""
+        columns = "conn_type, host, port, login, password, schema, extra"
+        for row in self.sql(f"SELECT {columns} FROM connection WHERE conn_id = %s", [conn_id]):
+            fernet = Fernet(self.environment["AIRFLOW__CORE__FERNET_KEY"])
+            return {
+                name: fernet.decrypt(value).decode() if name in ("password", "extra") else value
+                for name, value in row._mapping.items()
+                if value
+            }
+        return None
 
     def add_dag(self, source):
         """Add a DAG file, given as source text or as a path. Returns its DAGs' ids once they are parsed."""

@@ -1,0 +1,52 @@
+"""A DAG that rotates the key pairs of Snowflake users."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from airflow.providers.standard.operators.python import PythonOperator
+from airflow.sdk import Param
+
+from airflow_provider_edu.callables.airflow import skip_if_not_in_params_list
+from airflow_provider_edu.callables.snowflake_keypair import rotate_keypair
+from airflow_provider_edu.dags.ea_custom_dag import EACustomDAG
+from airflow_provider_edu.exceptions import ConfigurationError
+
+
+class SnowflakeKeypairRotationDag:
+    """
+    Holds in ``.dag`` one task per user. The run param ``snowflake_users`` picks among them.
+
+    :param key_rotator_conn_id: A Snowflake connection whose role may alter the users.
+    :param snowflake_users: The users' names.
+    :param key_dir: The folder that holds their key files, on a disk that all workers share.
+    :param kwargs: As for ``EACustomDAG``.
+    """
+
+    def __init__(
+        self, key_rotator_conn_id: str, snowflake_users: Sequence[str], key_dir: str, **kwargs: Any
+    ) -> None:
+        if isinstance(snowflake_users, str) or not snowflake_users:
+            raise ConfigurationError("snowflake_users must be a list of one or more names.")
+        users = list(snowflake_users)
+        self.dag = EACustomDAG(**kwargs)
+        self.dag.params["snowflake_users"] = Param(
+            users,
+            type="array",
+            items={"type": "string", "enum": users},
+            examples=users,
+            description="The users whose keys this run rotates.",
+        )
+        for user in users:
+            PythonOperator(
+                task_id="rotate_keypair_" + re.sub(r"[^\w.-]", "_", user),
+                python_callable=_rotate,
+                op_args=[key_rotator_conn_id, user, key_dir],
+                render_template_as_native_obj=False,
+                dag=self.dag,
+            )
+
+
+def _rotate(key_rotator_conn_id: str, snowflake_user: str, key_dir: str, **context: Any) -> dict[str, str]:
+    skip_if_not_in_params_list("snowflake_users", snowflake_user, **context)
+    return rotate_keypair(key_rotator_conn_id, snowflake_user, key_dir)
