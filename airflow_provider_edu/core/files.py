@@ -8,13 +8,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.stores import open_store, split_address
 from airflow_provider_edu.core.stores.base import Entry, LocalFile, Store
 from airflow_provider_edu.core.stores.local import LocalStore, disk_errors
-from airflow_provider_edu.core.stores.matching import find, is_folder
+from airflow_provider_edu.core.stores.matching import find, is_folder, is_glob
 from airflow_provider_edu.core.stores.parallel import Allowance, in_parallel
 from airflow_provider_edu.exceptions import (
     AccessDeniedError,
@@ -54,6 +54,20 @@ class FileSet:
     store: Store
     root: str
     entries: list[Entry]
+
+    @property
+    def address(self) -> str:
+        """What was asked for, without any secret."""
+        return self.store.url(self._path)
+
+    @property
+    def names_one_file(self) -> bool:
+        """Whether a single file was asked for, rather than a folder or a glob."""
+        return not self.store.can_list or not (is_folder(self._path) or is_glob(self._path))
+
+    @property
+    def _path(self) -> str:
+        return self.store.locate(split_address(self.file)[2])
 
     @property
     def size(self) -> int:
@@ -194,7 +208,9 @@ class FileSet:
 
 def check_deletable(file: File) -> None:
     """Refuse to delete from a path that looks as if a template had left part of it empty."""
-    path = split_address(file)[2]
+    scheme, _, path = split_address(file)
+    if scheme in ("http", "https"):
+        raise ConfigurationError("A file on a web server can only be read, not moved or deleted")
     if not path.strip("/ ") or path.endswith("//"):
         raise ConfigurationError(
             f"Nothing is deleted from {file}: a template may have left its folder's name empty. "
@@ -203,14 +219,15 @@ def check_deletable(file: File) -> None:
 
 
 @contextmanager
-def open_files(file: File, *, or_folder: bool = False) -> Iterator[FileSet]:
+def open_files(file: File, *, or_folder: bool = False, **options: Any) -> Iterator[FileSet]:
     """
     List a file, a folder or a glob. What is missing gives no entries, and what is denied raises.
 
     :param file: What to list.
     :param or_folder: Whether a path without a closing ``/`` may name a folder, if it names no file.
+    :param options: What the store's class takes besides the address.
     """
-    with open_store(file) as (store, path):
+    with open_store(file, **options) as (store, path):
         yield FileSet(file, store, *find(store, path, or_folder))
 
 

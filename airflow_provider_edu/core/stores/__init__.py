@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
+from typing import Any
 
 from airflow_provider_edu.core.stores.base import Store
 from airflow_provider_edu.exceptions import ConfigurationError
@@ -24,7 +25,7 @@ _STORES = {
 _ANY_OTHER = "object_storage.ObjectStorageStore"
 
 # Not urlsplit: "?" and "#" are ordinary characters in a file's name.
-_ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
+_ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)(.*)", re.DOTALL)
 
 
 def split_address(file: File) -> tuple[str, str, str]:
@@ -39,11 +40,12 @@ def split_address(file: File) -> tuple[str, str, str]:
 
 
 @contextmanager
-def open_store(file: File) -> Iterator[tuple[Store, str]]:
-    """Yield the store that holds a file, and the file's path within it."""
+def open_store(file: File, **options: Any) -> Iterator[tuple[Store, str]]:
+    """Yield the store that holds a file, and the file's path within it. Options go to the store."""
     scheme, host, path = split_address(file)
     module, name = _STORES.get(scheme, _ANY_OTHER).split(".")
-    store: Store = getattr(import_module(f"{__name__}.{module}"), name)(scheme, host, file.conn_id or None)
+    store_class = getattr(import_module(f"{__name__}.{module}"), name)
+    store: Store = store_class(scheme, host, file.conn_id or None, **options)
     store.open()
     with closing(store):
         yield store, store.locate(path)

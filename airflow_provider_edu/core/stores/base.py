@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, ClassVar
 
+from airflow_provider_edu.core.scratch import scratch_folder
 from airflow_provider_edu.core.stores.parallel import in_parallel
 from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
 from airflow_provider_edu.hooks.retrying import retry
@@ -84,6 +85,8 @@ class Store(ABC):
     pins_version: ClassVar[bool] = False
     #: Whether it has folders and globs. If not, every path names one file.
     can_list: ClassVar[bool] = True
+    #: Whether names that differ only in case are one file.
+    ignores_case: ClassVar[bool] = False
 
     def __init__(self, scheme: str, host: str, conn_id: str | None) -> None:
         self.scheme, self.host, self.conn_id = scheme, host, conn_id
@@ -127,9 +130,13 @@ class Store(ABC):
         """Return the address of a path. It holds no secret."""
         return f"{self.scheme}://{self.host}{path}"
 
+    def identity(self, path: str) -> tuple[str | None, ...]:
+        """Return what is equal for two paths, in this store or another, that are known to be one file."""
+        return self.scheme, self.conn_id, path.casefold() if self.ignores_case else path
+
     def origin_time(self, entry: Entry) -> datetime | None:
-        """Return the ``modified`` that a listed file was uploaded with."""
-        return entry.modified
+        """Return the ``modified`` that a listed file was uploaded with, if the store keeps it."""
+        return None
 
     def walk(self, folder: str, enter: Callable[[str], bool] | None = None) -> Iterator[Entry]:
         """Yield the files in a folder and below it, entering all folders or those that ``enter`` accepts."""
@@ -149,7 +156,7 @@ class Store(ABC):
     @contextmanager
     def writing(self, path: str) -> Iterator[Path]:
         """Yield a local path to write to, and publish it as ``path`` if the block ends without an error."""
-        with TemporaryDirectory(prefix="edu-") as folder:
+        with scratch_folder() as folder:
             draft = Path(folder, posixpath.basename(path))
             yield draft
 

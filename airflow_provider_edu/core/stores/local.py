@@ -36,6 +36,9 @@ class LocalStore(Store):
     def url(self, path: str) -> str:
         return path
 
+    def identity(self, path: str) -> tuple[str | None, ...]:
+        return (path,)
+
     def list(self, folder: str) -> Listing:
         listing = Listing()
         with disk_errors(folder), os.scandir(folder) as children:
@@ -56,6 +59,9 @@ class LocalStore(Store):
             if stat.S_ISREG(found.st_mode):
                 return Entry(path, found.st_size, datetime.fromtimestamp(found.st_mtime, UTC))
         return None
+
+    def origin_time(self, entry: Entry) -> datetime | None:
+        return entry.modified
 
     def download(self, entry: Entry) -> Generator[bytes, None, None]:
         with disk_errors(entry.path), open(entry.path, "rb", buffering=0) as stream:

@@ -1,0 +1,239 @@
+"""Copies and moves files from any store to any other."""
+
+import hashlib
+import logging
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import compress
+from typing import Any
+
+from airflow_provider_edu.core.files import FileSet, check_deletable, open_files
+from airflow_provider_edu.core.progress import Progress
+from airflow_provider_edu.core.stores import open_store, split_address
+from airflow_provider_edu.core.stores.base import Entry, Store, chunks_of, spooled
+from airflow_provider_edu.core.stores.matching import is_folder
+from airflow_provider_edu.core.stores.parallel import in_parallel
+from airflow_provider_edu.exceptions import (
+    AccessDeniedError,
+    AlreadyExistsError,
+    ConfigurationError,
+    NotFoundError,
+    listing,
+)
+from airflow_provider_edu.hooks.retrying import retry
+from airflow_provider_edu.model import File
+
+log = logging.getLogger(__name__)
+
+# Many stores tell time in whole seconds, so a file this fresh can change again and keep its time.
+_FRESH = timedelta(seconds=2)
+# For more files than this, listing the target is quicker than asking about each.
+_FEW_FILES = 32
+
+
+@dataclass
+class CopyResult:
+    """
+    What a copy did.
+
+    :param files: Every file at the target, whether copied now or found there, in the order of the sources.
+    :param copied: How many were copied.
+    :param skipped: How many were there already.
+    :param bytes: The size of those copied.
+    """
+
+    files: list[File]
+    copied: int = 0
+    skipped: int = 0
+    bytes: int = 0
+
+
+def tidy_name(path: str) -> str:
+    """Spell a path in lower case, with ``_`` for each space."""
+    return path.lower().replace(" ", "_")
+
+
+def copy(
+    source: File,
+    target: File,
+    *,
+    move: bool = False,
+    overwrite: bool = True,
+    rename: Callable[[str], str] | None = None,
+) -> list[File]:
+    """
+    Copy files, leaving out those that the target has already, and return them all at their new addresses.
+
+    :param source: A file, a folder or a glob. A missing file is an error; an empty folder or glob is not.
+    :param target: A folder, which ends in ``/``, or the new name of a single file.
+    :param move: Whether to delete the sources once all have arrived.
+    :param overwrite: Whether a target with other content is replaced. If not, nothing is copied.
+    :param rename: Gives a file's path below the target folder from its path below the source folder.
+    """
+    with open_source(source, move=move) as files:
+        return copy_files(files, target, move=move, overwrite=overwrite, rename=rename).files
+
+
+@contextmanager
+def open_source(source: File, *, move: bool) -> Iterator[FileSet]:
+    """List what is to be copied. A file that is named outright has to exist."""
+    if move:
+        check_deletable(source)
+    with open_files(source) as files:
+        if not files.entries and files.names_one_file:
+            raise NotFoundError(f"There is no file {files.address}. If it is a folder, end its path with /")
+        yield files
+
+
+def copy_files(
+    files: FileSet,
+    target: File,
+    *,
+    move: bool = False,
+    overwrite: bool = True,
+    rename: Callable[[str], str] | None = None,
+    **options: Any,
+) -> CopyResult:
+    """Copy files that are listed already, as :func:`copy` does. Options go to the target's store."""
+    if move:
+        check_deletable(files.file)
+    if not files.entries:
+        return CopyResult([])
+    with ExitStack() as stack:
+        if _place(files.file) == _place(target) and files.store.can_list and not options:
+            store, path = files.store, files.store.locate(split_address(target)[2])
+        else:
+            store, path = stack.enter_context(open_store(target, **options))
+        return _Copy(files, target, store, path, rename).run(move, overwrite)
+
+
+class _Copy:
+    def __init__(
+        self, files: FileSet, target: File, store: Store, path: str, rename: Callable[[str], str] | None
+    ) -> None:
+        self.files, self.target, self.store = files, target, store
+        self.folder = path[: len(path) - len(posixpath.basename(path))]
+        if "*" in path:
+            raise ConfigurationError(f"The target {store.url(path)} must be a folder or a file, not a glob")
+        if is_folder(path):
+            self.paths = {entry: path + name for entry, name in files.names(rename).items()}
+        elif len(files.entries) == 1:
+            self.paths = {files.entries[0]: path}
+        else:
+            raise ConfigurationError(
+                f"{files.address} has {len(files.entries):,} files, so the target must be a folder. "
+                f"End {store.url(path)} with /"
+            )
+        self.progress = Progress("Copying", files.size)
+        self.started = datetime.now(UTC)
+
+    def run(self, move: bool, overwrite: bool) -> CopyResult:
+        self.check_names()
+        there = self.find_existing(must_know=not overwrite)
+        twins = {entry: there[path] for entry, path in self.paths.items() if path in there}
+        same: set[Entry] = set()
+        if not (move and overwrite):
+            doubtful = self.files.only(twins)
+            verdicts = doubtful.each(lambda entry: self.is_same(entry, twins[entry], trust_time=not move))
+            same = set(compress(doubtful.entries, verdicts))
+        if not overwrite and (others := [self.store.url(twins[e].path) for e in twins if e not in same]):
+            raise AlreadyExistsError(f"Other content is in {listing(others)}, and overwrite is off")
+
+        # A move skips nothing, because its source and target may be one file, as through a link or a second
+        # connection. Written anew and with another time, that file has changed, and so it isn't deleted.
+        wanted = self.files.only(entry for entry in self.paths if move or entry not in same)
+        sizes = wanted.each(
+            lambda entry: self.send(entry, backdate=move and entry in twins),
+            min(self.files.store.workers, self.store.workers),
+        )
+        if move:
+            self.files.delete()
+        skipped = len(self.paths) - len(sizes)
+        verb, folder = "Moved" if move else "Copied", self.store.url(self.folder)
+        log.info(
+            "%s %s to %s: %s; %d already there", verb, self.files.address, folder, self.progress, skipped
+        )
+        arrived = [replace(self.target, path=self.store.url(path)) for path in self.paths.values()]
+        return CopyResult(arrived, len(sizes), skipped, sum(sizes))
+
+    def check_names(self) -> None:
+        """Refuse targets that are sources too, or that the target's store can't tell apart."""
+        sources = {self.files.store.identity(entry.path) for entry in self.paths}
+        owners: dict[object, Entry] = {}
+        for entry, path in self.paths.items():
+            url, identity = self.store.url(path), self.store.identity(path)
+            if identity in sources:
+                raise ConfigurationError(
+                    f"{url} is both source and target. Choose a target outside the source"
+                )
+            if (other := owners.setdefault(identity, entry)) is not entry:
+                raise AlreadyExistsError(
+                    f"{self.files.url(other)} and {self.files.url(entry)} would both become {url}. "
+                    "Rename one of them"
+                )
+
+    def find_existing(self, must_know: bool) -> dict[str, Entry]:
+        store, paths = self.store, list(self.paths.values())
+        try:
+            if len(paths) <= _FEW_FILES:
+                found = in_parallel(lambda path: retry(lambda: store.stat(path)), paths, store.workers)
+            else:
+                needed = {store.identity(p[: end + 1]) for p in paths for end, c in enumerate(p) if c == "/"}
+                found = list(store.walk(self.folder, lambda folder: store.identity(folder) in needed))
+        except AccessDeniedError:
+            if must_know:
+                raise
+            return {}  # a drop box may be written but not read
+        known = {store.identity(entry.path): entry for entry in found if entry}
+        return {path: known[store.identity(path)] for path in paths if store.identity(path) in known}
+
+    def is_same(self, entry: Entry, twin: Entry, trust_time: bool) -> bool:
+        if entry.size is not None and entry.size != twin.size:
+            return False
+        if trust_time and entry.modified and entry.size is not None:
+            origin = self.store.origin_time(twin)
+            if origin and origin in (entry.modified, entry.modified.replace(microsecond=0)):
+                return True
+        with suppress(AccessDeniedError):
+            return _digest(FileSet(self.target, self.store, self.folder, []), twin) == _digest(
+                self.files, entry
+            )
+        return False
+
+    def send(self, entry: Entry, backdate: bool) -> int:
+        modified = entry.modified
+        if modified and (backdate or modified > self.started - _FRESH):
+            modified -= _FRESH  # so that the next copy compares content, not times
+        new = Entry(self.paths[entry], entry.size, modified)
+        size = 0
+
+        def counted(chunks: Iterator[bytes]) -> Iterator[bytes]:
+            nonlocal size
+            for chunk in chunks:
+                size += len(chunk)
+                yield chunk
+
+        with closing(self.files.stream(entry, self.progress)) as chunks:
+            if entry.size is None or (self.store is self.files.store and self.store.scheme != "file"):
+                # A store may need the size first, and one server may not allow two transfers at once.
+                with spooled(counted(chunks)) as stream:
+                    self.store.upload(chunks_of(stream), replace(new, size=size))
+            else:
+                self.store.upload(counted(chunks), new)
+        self.progress.add(files=1)
+        return size
+
+
+def _place(file: File) -> tuple[str, str, str | None]:
+    scheme, host, _ = split_address(file)
+    return scheme, host, file.conn_id or None
+
+
+def _digest(files: FileSet, entry: Entry) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in files.stream(entry):
+        digest.update(chunk)
+    return digest.digest()
