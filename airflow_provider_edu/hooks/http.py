@@ -6,11 +6,9 @@ A URL may hold a token, so none reaches a log or an error: callers say in words 
 
 import logging
 import ssl
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
@@ -24,8 +22,7 @@ from airflow_provider_edu.exceptions import (
     ServiceError,
     TransientError,
 )
-
-TIMEOUT = httpx.Timeout(120, connect=20)
+from airflow_provider_edu.hooks import retrying
 
 _ERRORS: dict[int, type[ServiceError]] = {
     401: LoginError,
@@ -41,16 +38,10 @@ for _name in ("httpx", "httpcore.http11", "httpcore.proxy"):
     logging.getLogger(_name).addFilter(lambda record: not _in_our_request.get())
 
 
-class BusyError(TransientError):
-    """The server answered that it can't serve now. ``retry_after`` is the seconds it asked for, if any."""
-
-    retry_after: float | None = None
-
-
 def new_client(**options: Any) -> httpx.Client:
     """Return a client that times out, and that keeps a connection for each thread that uses it."""
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-    return httpx.Client(**{"timeout": TIMEOUT, "limits": limits, **options})
+    return httpx.Client(**{"timeout": retrying.TIMEOUT_SECONDS, "limits": limits, **options})
 
 
 @contextmanager
@@ -92,10 +83,8 @@ def check_status(response: httpx.Response, what: str, detail: str = "") -> None:
     message = f"{what}: HTTP {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
     if detail:
         message += f". {detail}"
-    if status in (408, 429) or (response.is_server_error and status != 501):
-        error = BusyError(message)
-        error.retry_after = _seconds_from_now(response.headers.get("Retry-After", ""))
-        raise error
+    if status in retrying.TRANSIENT_STATUSES:
+        raise retrying.BusyError(message, response.headers.get("Retry-After"))
     raise _ERRORS.get(status, ServiceError)(message)
 
 
@@ -105,14 +94,6 @@ def json_of(response: httpx.Response, what: str) -> Any:
         return response.json()
     except ValueError:
         raise ServiceError(f"{what}: the reply is not JSON. Check the connection's address") from None
-
-
-def _seconds_from_now(retry_after: str) -> float | None:
-    if retry_after.isdecimal():
-        return float(retry_after)
-    with suppress(ValueError):
-        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
-    return None
 
 
 def _cause(error: BaseException | None, kind: type[BaseException]) -> Any:
