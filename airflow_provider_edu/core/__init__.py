@@ -7,7 +7,8 @@ from airflow_provider_edu._lazy import lazy_attributes
 if TYPE_CHECKING:
     from airflow_provider_edu.core.copying import copy
     from airflow_provider_edu.core.exporting import export
-    from airflow_provider_edu.core.loading import LoadResult, load
+    from airflow_provider_edu.core.loading import load
+    from airflow_provider_edu.core.publishing import LoadResult
     from airflow_provider_edu.core.reading import read
 
 __all__ = ["LoadResult", "copy", "export", "load", "read"]
@@ -15,5 +16,11 @@ __all__ = ["LoadResult", "copy", "export", "load", "read"]
 # A DAG file that names a verb must not pay for Arrow.
 __getattr__ = lazy_attributes(
     __name__,
-    {"copy": "copying", "export": "exporting", "load": "loading", "LoadResult": "loading", "read": "reading"},
+    {
+        "copy": "copying",
+        "export": "exporting",
+        "load": "loading",
+        "LoadResult": "publishing",
+        "read": "reading",
+    },
 )

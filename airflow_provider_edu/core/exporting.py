@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 
-from airflow_provider_edu.core.files import new_file
+from airflow_provider_edu.core.files import FileSet, new_file
 from airflow_provider_edu.core.progress import Progress
-from airflow_provider_edu.core.reading import Source, log_doubts, open_batches, open_rows
+from airflow_provider_edu.core.reading import Source, fetched_rows, log_doubts, open_batches, open_rows
+from airflow_provider_edu.core.records.documents import Documents
 from airflow_provider_edu.core.records.passes import Passes
 from airflow_provider_edu.core.records.shapes import Columns
-from airflow_provider_edu.core.records.writers import write
+from airflow_provider_edu.core.records.writers import json_lines, write
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File
 
@@ -40,6 +42,28 @@ def export(source: Source, target: File, *, if_exists: str = "exception") -> Fil
             )
     log.info("Exported to %s: %s", target, progress)
     return target
+
+
+def export_documents(
+    files: FileSet, target: File, rename: Callable[[str], str] | None, extra: Mapping[str, object] | None
+) -> int:
+    """Write the files' rows as raw JSON lines, and return how many. With none, nothing is written."""
+    progress = Progress(f"Converting {files.address}", files.size)
+
+    def consume(reader: pa.RecordBatchReader) -> None:
+        with path.open("wb") as stream:
+            stream.writelines(json_lines(batch["v"].storage for batch in reader if len(batch)))
+
+    with suppress(_NoRows), fetched_rows(files) as rows, new_file(target, overwrite=True) as path:
+        Passes(rows, Documents(rename, extra), progress, normalize_sep=None).feed(consume)
+        if not progress.rows:
+            raise _NoRows
+        log.info("Converted to %s: %s", target, progress)
+    return progress.rows
+
+
+class _NoRows(Exception):
+    """Calls off a new file."""
 
 
 def _convert(source: Source, path: Path, target: File, progress: Progress) -> None:

@@ -2,8 +2,15 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
+
+from airflow.sdk import get_current_context
+
+from airflow_provider_edu.model import File, Table
+
+_loads_so_far: Counter[tuple[object, ...]] = Counter()
 
 
 def load_id(context: Mapping[str, Any]) -> str:
@@ -15,3 +22,33 @@ def load_id(context: Mapping[str, Any]) -> str:
     ti = context["ti"]
     map_index = -1 if ti.map_index is None else ti.map_index
     return hashlib.sha256(json.dumps([ti.dag_id, ti.run_id, ti.task_id, map_index]).encode()).hexdigest()[:32]
+
+
+def load_id_in_task(source: object, target: Table) -> str | None:
+    """
+    Return the id of a load that a task's own code makes, or None outside a task.
+
+    A task may make many, so the id tells them apart by what they load and by their order.
+    """
+    if not (context := _context()):
+        return None
+    ti = context["ti"]
+    subject = json.dumps(
+        [load_id(context), str(source) if isinstance(source, File | Table) else "", str(target)]
+    )
+    _loads_so_far[ti.id, ti.try_number, subject] += 1
+    return hashlib.sha256(f"{subject}{_loads_so_far[ti.id, ti.try_number, subject]}".encode()).hexdigest()[
+        :32
+    ]
+
+
+def run_id() -> str | None:
+    """Return the id of the current DAG run, or None outside a task."""
+    return _context().get("run_id")
+
+
+def _context() -> Mapping[str, Any]:
+    try:
+        return get_current_context()
+    except RuntimeError:
+        return {}

@@ -12,14 +12,17 @@ from airflow_provider_edu.core.records import strings
 from airflow_provider_edu.core.records.chunk import Kind
 from airflow_provider_edu.core.records.dates import Iso, Spelled, Time, date_guesses
 from airflow_provider_edu.core.records.readings import AsItIs, Reading, Text, guesses, reading_for
-from airflow_provider_edu.core.records.types import as_text, is_json
+from airflow_provider_edu.core.records.types import as_text
 
 DAY_OR_MONTH = "its dates can be read day first or month first; set date_format, such as '%m/%d/%Y'"
 NUMBER_MARKS = "its numbers have a decimal comma or grouped thousands; set decimal to ',' or '.'"
 
 _NUMBER = r"-?[0-9]*\.?[0-9]+"
 _MARKED_NUMBER = r"-?[0-9]+(?:[,.' \x{a0}\x{202f}][0-9]{3})*(?:[,.][0-9]+)?"
-_DATE = r"(?:[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9}\.? [0-9]{1,2},? )[0-9]{2,4}(?:[ T].*)?"
+_DATE = (
+    r"(?:[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3,9})[-/. ]"
+    r"|[A-Za-z]{3,9}\.? [0-9]{1,2},? )[0-9]{2,4}(?:[ T].*)?"
+)
 _GLANCE = 200
 
 
@@ -195,10 +198,3 @@ class GivenColumn:
             return [Spelled(self.spelling.date_format, arrow_type, self.is_asked_for), iso]
         found = (date_guesses(first, arrow_type, self.is_asked_for) for first in _first_values(text, _GLANCE))
         return next(filter(None, found), [iso])
-
-
-def storable(values: pa.Array) -> pa.Array:
-    """Turn nested values into JSON, which every warehouse has a type for."""
-    if pa.types.is_nested(values.type) and not is_json(values.type):
-        return pa.ExtensionArray.from_storage(pa.json_(), as_text(values))
-    return values

@@ -83,12 +83,12 @@ def layout_from_table(table: Mapping[str, Sequence[str | None]], file: str) -> L
         shortfalls = {start + length - end for start, end, length in zip(starts, ends, lengths, strict=True)}
     elif ends:
         gaps = {start - end for (_, end), (start, _) in pairwise(sorted(zip(starts, ends, strict=True)))}
-        shortfalls = {0} if 0 in gaps or (min(starts) == 0 and gaps != {1}) else gaps & {1} or {min(starts)}
+        shortfalls = {0} if 0 in gaps else {min(starts)}
     else:
         shortfalls = {min(starts)}
     if shortfalls not in ({0}, {1}) or (shortfalls == {0} and min(starts) == 1):
         raise ReadError(
-            "the positions leave doubt whether they count from 0 or 1; give layout as a list of (name, start, end)",
+            "the positions may count from 0 or 1; give layout as a list of (name, start, end)",
             file,
         )
     [shortfall] = shortfalls

@@ -167,7 +167,7 @@ def _columns(
             if is_absent.all():
                 continue
         if is_absent.any():
-            values = pc.if_else(pa.array(is_absent), strings.NULL, values)
+            values = values.take(pa.array(np.arange(len(values)), mask=is_absent))  # Drops their bytes too.
         yield prefix + key, *_unquoted(values, first, ~is_absent)
 
 

@@ -35,6 +35,13 @@ def _column_names(headers: tuple[str, ...]) -> list[str]:
     return distinct(names, order)
 
 
+def named_width(headers: Sequence[str]) -> int:
+    """Count the headers up to the last that isn't blank."""
+    return next(
+        (width for width in range(len(headers), 1, -1) if headers[width - 1].strip()), min(len(headers), 1)
+    )
+
+
 def distinct(names: Sequence[str], order: Sequence[int] | None = None) -> list[str]:
     """Add ``_2``, ``_3``, ... to repeats, visited in ``order``, without taking a name that is in use."""
     result, taken = list(names), set(names)

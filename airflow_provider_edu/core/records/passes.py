@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from airflow_provider_edu.core.ahead import ahead
 from airflow_provider_edu.core.progress import Progress
-from airflow_provider_edu.core.records.chunk import BadRow, Chunk, join
+from airflow_provider_edu.core.records.chunk import NESTING, BadRow, Chunk, join
+from airflow_provider_edu.core.records.names import column_names, named_width
 from airflow_provider_edu.core.records.request import Request
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.records.shapes import Shape
@@ -32,6 +33,15 @@ class Tally:
     rows_read: int = 0
     rows_rejected: int = 0
     headers: dict[tuple[str, ...], None] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of its columns, but for a last one that has none."""
+        return list(dict.fromkeys(chain.from_iterable(map(_named, self.headers))))
+
+
+def _named(headers: tuple[str, ...]) -> list[str]:
+    return column_names([header.replace(NESTING, "_") for header in headers])[: named_width(headers)]
 
 
 class _StartOver(Exception):

@@ -41,6 +41,7 @@ class Rows:
     :param options: How to read them. Its path names them in messages.
     :param files: The files that hold them.
     :param layout: The fields of fixed-width files.
+    :param is_typed: Whether they are a program's result, with types of their own, rather than a vendor's data.
     :param is_once: Whether they can in fact be read only once. Their types must then be their own.
     """
 
@@ -48,6 +49,7 @@ class Rows:
     options: File
     files: Sequence[LocalFile] = ()
     layout: Layout | tuple[()] = ()
+    is_typed: bool = False
     is_once: bool = False
 
     @classmethod
@@ -82,7 +84,7 @@ class Rows:
                 request.count_bytes(sum(column.nbytes for column in chunk.columns))
                 yield chunk
 
-        return cls(chunks, File(name), is_once=not is_table)
+        return cls(chunks, File(name), is_typed=True, is_once=not is_table)
 
 
 def _check_counts(options: File) -> None:

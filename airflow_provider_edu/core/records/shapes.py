@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,10 +19,9 @@ from airflow_provider_edu.core.records.columns import (
     GivenColumn,
     GuessedColumn,
     Spelling,
-    storable,
 )
 from airflow_provider_edu.core.records.limits import MAX_COLUMNS
-from airflow_provider_edu.core.records.names import column_name, column_names, distinct, shorten
+from airflow_provider_edu.core.records.names import column_name, column_names, distinct, named_width, shorten
 from airflow_provider_edu.core.records.types import parse_type
 from airflow_provider_edu.exceptions import ColumnMismatchError, ConfigurationError, ReadError, listing
 from airflow_provider_edu.model import File
@@ -103,7 +103,6 @@ class Columns(Shape):
     :param may_differ: Whether files may have different columns, those missing from one being null.
     :param table: The columns of the table that the rows go into, if it keeps them.
     :param max_name_bytes: The longest name that the warehouse takes.
-    :param for_warehouse: Whether nested values become JSON.
     """
 
     def __init__(
@@ -114,12 +113,11 @@ class Columns(Shape):
         may_differ: bool = False,
         table: pa.Schema | None = None,
         max_name_bytes: int | None = None,
-        for_warehouse: bool = False,
     ) -> None:
         if options.decimal not in (None, ".", ","):
             raise ConfigurationError(f"decimal must be '.' or ',', not {options.decimal!r}")
         self._options, self._separator, self._may_differ = options, normalize_sep or "_", may_differ
-        self._max_name_bytes, self._for_warehouse = max_name_bytes, for_warehouse
+        self._max_name_bytes = max_name_bytes
         self._table = {field.name: field for field in table or ()}
         # A table that someone else made may spell its columns "Student ID".
         self._table_names = dict(
@@ -129,6 +127,7 @@ class Columns(Shape):
         self._date_formats = self._by_name(options.date_format)
         self._columns: dict[str, GuessedColumn | GivenColumn] = {}
         self._keys: dict[str, str] = {}
+        self._object_names: set[str] = set()
         self._first: tuple[Origin, list[str]] | None = None
         self._last: tuple[tuple[str, ...], list[str]] = ((), [])
         self._doubts: dict[str, Doubt] = {}
@@ -176,28 +175,24 @@ class Columns(Shape):
 
     def _cells(self, chunk: Chunk) -> dict[str, pa.Array]:
         """Return the chunk's columns by name, and take on those that are new."""
-        names, columns = self._names(chunk), list(chunk.columns)
-        if chunk.is_grid and self._options.trim:
-            columns = list(map(strings.trimmed, columns))
-        elif self._for_warehouse:
-            columns = list(map(storable, columns))
-        named = len(names)
-        while chunk.is_grid and self._options.trim and named > 1 and not chunk.headers[named - 1].strip():
-            named -= 1
+        names = self._names(chunk)
+        is_trimmed = chunk.is_grid and self._options.trim
+        cells = dict(
+            zip(names, map(strings.trimmed, chunk.columns) if is_trimmed else chunk.columns, strict=True)
+        )
+        named = named_width(chunk.headers) if is_trimmed and self._options.header_row != 0 else len(names)
         if not chunk.is_keyed:
             self._compare(chunk.origins[0], names[:named])
-        for index, name in enumerate(names):
-            # A last column without a name counts only once it has a value.
-            is_spare = (
-                index >= named and self._options.header_row != 0 and columns[index].null_count == len(chunk)
-            )
-            if name not in self._columns and not is_spare:
+        # These count only once they have a value: a last column without a name, and the key of an object.
+        spare = {*names[named:], *self._object_names}
+        for name, values in cells.items():
+            if name not in self._columns and (name not in spare or values.null_count < len(values)):
                 self._columns[name] = self._new_column(name)
         if len(self._columns) > MAX_COLUMNS:
             raise ReadError(
                 f"there are over {MAX_COLUMNS:,} columns, which is the limit", chunk.origins[0].name
             )
-        return dict(zip(names, columns, strict=True))
+        return cells
 
     def _names(self, chunk: Chunk) -> list[str]:
         if chunk.headers != self._last[0]:
@@ -224,7 +219,19 @@ class Columns(Shape):
                 self._columns.clear()
                 self.revision += 1
             self._keys = names
+            objects = {key[: mark.start()] for key in known for mark in re.finditer(NESTING, key)}
+            self._object_names = {
+                name
+                for key, name in names.items()
+                if key in objects or (name not in self._table and self._has_children_in_table(name))
+            }
+            for name in self._object_names & self._columns.keys():
+                if not self._columns[name].readings:
+                    del self._columns[name]
         return [self._keys[key] for key in keys]
+
+    def _has_children_in_table(self, name: str) -> bool:
+        return any(column.startswith(name + self._separator) for column in self._table)
 
     def _compare(self, origin: Origin, names: list[str]) -> None:
         self._first = first, expected = self._first or (origin, names)
@@ -258,7 +265,7 @@ class Columns(Shape):
             self._doubts[name] = Doubt(name, reason, origin.name, None if row is None else line)
 
     def _doubt_points(self, cells: Mapping[str, pa.Array], chunk: Chunk) -> bool:
-        """In a file that has numbers with commas, 1.234 may be over a thousand. Tell whether any column has such."""
+        """Beside numbers with commas, 1.234 may be over a thousand. Tell whether any column has such."""
         doubted = False
         for name, column in self._columns.items():
             is_float = (

@@ -76,7 +76,7 @@ def _csv(reader: pa.RecordBatchReader, options: File) -> Iterator[pa.Buffer]:
             for each in batch.columns
         ]
         sink = pa.BufferOutputStream()
-        writing = pyarrow.csv.WriteOptions(has_header, batch_size=4096, delimiter=separator)
+        writing = pyarrow.csv.WriteOptions(include_header=has_header, batch_size=4096, delimiter=separator)
         pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, names=batch.schema.names), sink, writing)
         return sink.getvalue()
 

@@ -1,0 +1,168 @@
+"""Loads any source of rows into a table, once however often it is tried."""
+
+from __future__ import annotations
+
+import logging
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from itertools import count
+
+from airflow_provider_edu.core.files import FileSet, check_deletable, open_files
+from airflow_provider_edu.core.publishing import LoadResult, Publication, Rules, digest, is_as_recorded
+from airflow_provider_edu.core.reading import Source, fetched_rows, open_rows, required
+from airflow_provider_edu.core.records.rows import Rows
+from airflow_provider_edu.core.task import load_id_in_task, run_id
+from airflow_provider_edu.core.warehouses import open_warehouse
+from airflow_provider_edu.core.warehouses.base import Warehouse
+from airflow_provider_edu.core.warehouses.ledger import AlreadyLoaded, LedgerEntry
+from airflow_provider_edu.core.warehouses.modes import Append, Mode, Replace, ReplaceScope
+from airflow_provider_edu.exceptions import CheckError, ConfigurationError, listing
+from airflow_provider_edu.model import File, Query, Table
+
+log = logging.getLogger(__name__)
+
+_MODES: dict[str, Mode] = {"replace": Replace(), "append": Append(), "truncate": ReplaceScope()}
+
+
+def load(
+    source: Source,
+    target: Table,
+    *,
+    if_exists: str | Mode = "replace",
+    add_columns: bool = False,
+    allow_empty: bool = False,
+    max_rejected: int = 0,
+    reject_file: File | None = None,
+    normalize_sep: str | None = "_",
+    delete_source: bool = False,
+    load_id: str | None = None,
+    cursor: str | None = None,
+) -> LoadResult:
+    """
+    Load rows into a table. If anything fails, the table is left as it was.
+
+    :param source: Files in any store, a table, a query or Arrow data.
+    :param target: The table, which is created if it is missing.
+    :param if_exists: ``"replace"`` gives the table the source's rows and shape. ``"truncate"`` replaces the rows
+        and keeps the columns. ``"append"`` adds the rows. A ``ReplaceScope`` or a ``Merge`` works too.
+    :param add_columns: Whether new columns are added and missing ones left null, rather than refused.
+    :param allow_empty: Whether a file without rows may empty the table.
+    :param max_rejected: How many bad rows go to ``reject_file`` before one fails the load.
+    :param reject_file: Where they go, each with its file, line and problem.
+    :param normalize_sep: What joins the keys of nested JSON objects. With ``None`` they stay JSON.
+    :param delete_source: Whether the files are deleted after the commit, if they haven't changed.
+    :param load_id: What every try of this load has in common, so that a second one repeats nothing. Inside an
+        Airflow task, an append or a load that deletes its source gets one by itself.
+    :param cursor: How far an incremental source has been read, to be kept in the ledger with the rows.
+    """
+    mode = mode_of(if_exists)
+    rules = Rules(add_columns, allow_empty, max_rejected, reject_file, normalize_sep)
+    if delete_source:
+        if not isinstance(source, File):
+            raise ConfigurationError("delete_source is for files")
+        check_deletable(source)
+    if isinstance(source, Table | Query):
+        target = replace(target, conn_id=target.conn_id or source.conn_id)
+        source = replace(source, conn_id=source.conn_id or target.conn_id)
+    if not load_id and (isinstance(mode, Append) or delete_source or cursor is not None):
+        load_id = load_id_in_task(source, target) or (uuid.uuid4().hex if cursor is not None else None)
+    entry = LedgerEntry(load_id, cursor=cursor, run_id=run_id()) if load_id else None
+
+    with ExitStack() as stack:
+        if not isinstance(source, File):
+            return _load_rows(
+                source,
+                Publication(stack.enter_context(open_warehouse(target.conn_id)), target, mode, rules, entry),
+            )
+        files = stack.enter_context(open_files(source))
+        if reject_file and reject_file.path in map(files.url, files.entries):
+            raise ConfigurationError(
+                f"reject_file {reject_file} is among the files to load; put it elsewhere"
+            )
+        rows = stack.enter_context(fetched_rows(files if entry and delete_source else required(files)))
+        with open_warehouse(target.conn_id) as warehouse:
+            result = _load_files(
+                files, rows, Publication(warehouse, target, mode, rules, entry), delete_source
+            )
+        if delete_source:
+            files.delete()
+        return result
+
+
+def mode_of(if_exists: str | Mode) -> Mode:
+    """Return the mode that a word stands for."""
+    mode = _MODES.get(if_exists, if_exists) if isinstance(if_exists, str) else if_exists
+    if not isinstance(mode, Mode):
+        raise ConfigurationError(f"if_exists must be one of {listing(list(_MODES))}, not {if_exists!r}")
+    return mode
+
+
+def _load_rows(source: Source, publication: Publication) -> LoadResult:
+    if earlier := _earlier_tries(publication):
+        return _already_done(publication, earlier)
+    warehouse = publication.warehouse
+    with suppress(AlreadyLoaded):
+        if isinstance(source, Table | Query) and source.conn_id == warehouse.conn_id:
+            return publication.run_in_place(source)
+        with open_rows(source) as rows:
+            return publication.run(rows)
+    return _already_done(publication, _earlier_tries(publication))
+
+
+def _load_files(files: FileSet, rows: Rows, publication: Publication, deletes: bool) -> LoadResult:
+    """Load what earlier tries haven't. Files can come and go between tries, so each is looked up."""
+    earlier = _earlier_tries(publication)
+    recorded = {entry.path: entry for entry in earlier}
+    new = [
+        file
+        for file in rows.files
+        if not (record := recorded.get(file.url))
+        or not (is_as_recorded(file.entry, record) or digest(file) == record.hash)
+    ]
+    # Any load but an append is safe to repeat, for as long as it has all its files.
+    has_lost_files = deletes and not recorded.keys() <= {file.url for file in rows.files}
+    if earlier and (isinstance(publication.mode, Append) or has_lost_files):
+        if not new:
+            return _already_done(publication, earlier)
+        if isinstance(publication.mode, Append):
+            if changed := [file.url for file in new if file.url in recorded]:
+                raise CheckError(
+                    f"This run has already appended {listing(changed)} to {publication.table}, with other "
+                    "contents. To append the new contents as well, start a new run"
+                )
+            rows = Rows.from_files(new, rows.options, rows.layout)
+    required(files)
+    try:
+        return publication.run(rows)
+    except AlreadyLoaded:
+        return _load_files(files, rows, publication, deletes)
+
+
+def _earlier_tries(publication: Publication) -> list[LedgerEntry]:
+    """Return what earlier tries have committed, and give this one an id that is still free."""
+    if not publication.entry:
+        return []
+    warehouse, table = publication.warehouse, publication.table
+    ledger, first_id, earlier = warehouse.ledger(table), publication.entry.load_id.partition("#")[0], []
+    for number in count(1):
+        load_id = first_id if number == 1 else f"{first_id}#{number}"
+        if not (found := ledger.find(load_id)):
+            break
+        earlier += found
+    publication.entry = replace(publication.entry, load_id=load_id)
+    return earlier if earlier and _still_holds(warehouse, table, earlier) else []
+
+
+def _still_holds(warehouse: Warehouse, table: Table, earlier: Sequence[LedgerEntry]) -> bool:
+    """When a whole run is cleared, a task before the load may have emptied the table."""
+    any_row = f"(SELECT 1 AS found FROM {warehouse.identifier(table)} LIMIT 1) AS any_row"
+    return not LoadResult.of(earlier).rows_loaded or bool(warehouse.count(any_row))
+
+
+def _already_done(publication: Publication, earlier: Sequence[LedgerEntry]) -> LoadResult:
+    log.warning(
+        "An earlier try has loaded %s, so nothing is loaded again. A new run would", publication.table
+    )
+    return LoadResult.of(earlier)
