@@ -1,0 +1,100 @@
+"""Finds the columns that a user names, and picks them for an append or a merge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from airflow_provider_edu.core.records.names import column_name, column_names, shorten
+from airflow_provider_edu.core.warehouses import open_warehouse
+from airflow_provider_edu.exceptions import ColumnMismatchError, ConfigurationError, NotFoundError, listing
+from airflow_provider_edu.model import Query, Table
+
+
+@dataclass
+class Columns:
+    """
+    A table's columns.
+
+    :param table: The table.
+    :param names: Its columns' names, or None if it doesn't exist.
+    :param max_bytes: The warehouse's limit on a name.
+    """
+
+    table: Table
+    names: list[str] | None
+    max_bytes: int | None = None
+
+    @classmethod
+    def of(cls, table: Table) -> "Columns":
+        """Look a table up."""
+        with open_warehouse(table.conn_id) as warehouse:
+            schema = warehouse.schema_of(table)
+            return cls(table, None if schema is None else schema.names, warehouse.max_name_bytes)
+
+    def spell(self, name: str) -> str:
+        """Return the table's own spelling of a name, or else the one that a load would give it."""
+        loaded = shorten(column_name(name), self.max_bytes) or name
+        return self._spellings.get(name) or self._spellings.get(loaded, loaded)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        names = self.names or []
+        return {**dict(zip(column_names(names, self.max_bytes), names, strict=True)), **{n: n for n in names}}
+
+    def find(self, names: Sequence[str]) -> list[str]:
+        """Return the table's spelling of each name, or fail and list those that it lacks."""
+        if self.names is None:
+            raise NotFoundError(f"There is no table {self.table}")
+        if missing := [name for name in names if self.spell(name) not in self.names]:
+            raise ConfigurationError(
+                f"{self.table} has no column {listing(missing)}. Its columns are {listing(self.names)}"
+            )
+        return [self.spell(name) for name in names]
+
+
+def pick_columns(
+    source: Table,
+    target: Table,
+    columns: Sequence[str] | Mapping[str, str] | None,
+    needed: Sequence[str] = (),
+    add_columns: bool = False,
+) -> tuple[Table | Query, list[str]]:
+    """
+    Return the source under the target's column names, and the target's spelling of ``needed``.
+
+    :param source: The table to read.
+    :param target: The table to write.
+    :param columns: The columns to take, or a mapping of the source's names to the target's. By default all.
+    :param needed: Columns of the target that are taken even if ``columns`` leaves them out.
+    :param add_columns: Whether ``columns`` may name some that the target lacks.
+    """
+    have, want = Columns.of(source), Columns.of(target)
+    have.find([])
+    if want.names is None:
+        want.names = have.names
+        add_columns = True
+    listed = as_names(columns or have.names)
+    renamed = list(columns.values()) if columns and isinstance(columns, Mapping) else listed
+    taken = dict(zip(map(want.spell, renamed), have.find(listed), strict=True))
+    if len(taken) < len(listed):
+        raise ConfigurationError(f"Two columns of {source} would go into one column of {target}")
+    keys = [want.spell(name) for name in needed]
+    absent = [name for name, key in zip(needed, keys, strict=True) if key not in taken]
+    taken.update(zip(map(want.spell, absent), have.find(absent), strict=True))
+    known = want.names or []
+    if columns and not add_columns and (new := [name for name in taken if name not in known]):
+        raise ColumnMismatchError(
+            f"{source} against {target}", known, [*known, *new], "Set add_columns=True to add them"
+        )
+    if list(taken) == list(taken.values()) == have.names:
+        return source, keys
+    with open_warehouse(source.conn_id) as warehouse:
+        picks = ", ".join(f"{warehouse.quote(old)} AS {warehouse.quote(new)}" for new, old in taken.items())
+        return Query(f"SELECT {picks} FROM {warehouse.identifier(source)}", source.conn_id), keys
+
+
+def as_names(names: object) -> list[str]:
+    """Return a list of column names, from a list or from one name. A template may have left it empty."""
+    if isinstance(names, str):
+        return [names] if names.strip() else []
+    return [str(name) for name in names or ()]  # type: ignore[attr-defined]

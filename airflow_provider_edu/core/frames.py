@@ -1,0 +1,159 @@
+"""Converts between Arrow tables and the frames of pandas and polars, without changing a value."""
+
+import base64
+from collections.abc import Callable
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_edu.exceptions import ConfigurationError, needs_extra
+
+Library = Literal["pandas", "polars", "pyarrow"]
+
+# A decimal of this many digits survives the trip through a float.
+_FLOAT_DIGITS = 15
+
+
+def library_of(frame: Any) -> Library:
+    """Return the library that a frame belongs to, even if its class is a user's subclass."""
+    homes = {base.__module__.partition(".")[0] for base in type(frame).__mro__}
+    return "pandas" if "pandas" in homes else "polars" if "polars" in homes else "pyarrow"
+
+
+def to_frame(table: pa.Table, library: Library, capitalization: str = "original") -> Any:
+    """Return a table as a library's frame, with names in ``upper``, ``lower`` or ``original`` case."""
+    table = table.rename_columns(recase(table.column_names, capitalization))
+    if library == "pyarrow":
+        return table
+    table = pa.Table.from_arrays([_plain(column) for column in table.columns], table.column_names)
+    if library == "polars":
+        with needs_extra("polars"):
+            import polars
+        return polars.from_arrow(table)
+    with needs_extra("pandas"):
+        import pandas
+    frame = pandas.DataFrame({index: _to_series(column) for index, column in enumerate(table.columns)})
+    return frame.set_axis(table.column_names, axis="columns")
+
+
+def to_arrow(frame: Any) -> pa.Table:
+    """Return a frame's rows. A pandas index that holds more than row numbers becomes the first columns."""
+    library = library_of(frame)
+    if library == "pandas":
+        table = _from_pandas(frame.to_frame() if frame.ndim == 1 else frame)
+    elif library == "polars":
+        frame = frame.to_frame() if hasattr(frame, "to_frame") else frame
+        table = frame.lazy().collect().to_arrow()
+    else:
+        table = pa.table(frame)
+    columns = [
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for column in table.columns
+    ]
+    return pa.Table.from_arrays(columns, table.column_names)
+
+
+def recase(names: list[str], capitalization: str) -> list[str]:
+    """Apply ``columns_names_capitalization`` to names."""
+    change = {"original": str, "lower": str.lower, "upper": str.upper}.get(capitalization)
+    if not change:
+        raise ConfigurationError(
+            f"columns_names_capitalization must be original, lower or upper, not {capitalization!r}"
+        )
+    changed = [change(name) for name in names]
+    if len(set(changed)) < len(set(names)):
+        raise ConfigurationError("Some columns differ only in case. Leave columns_names_capitalization out")
+    return changed
+
+
+def pack(frame: Any, check_size: Callable[[int], None]) -> dict[str, Any]:
+    """Return a frame as plain values, once ``check_size`` has accepted its size in bytes."""
+    library = library_of(frame)
+    series = library != "pyarrow" and hasattr(frame, "to_frame")
+    if library == "pandas":
+        try:
+            table = pa.Table.from_pandas(frame.to_frame() if series else frame)
+        except (pa.ArrowException, ValueError, OverflowError):
+            to_arrow(frame)  # Names the column at fault, if there is one.
+            raise ConfigurationError("The frame needs distinct column names to go through XCom") from None
+    else:
+        table = to_arrow(frame)
+    check_size(table.nbytes)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(table)
+    return {
+        "library": library,
+        "series": series,
+        "unnamed": series and frame.name is None,
+        "arrow": base64.b64encode(sink.getvalue()).decode(),
+    }
+
+
+def unpack(packed: dict[str, Any]) -> Any:
+    """Undo :func:`pack`."""
+    table = pa.ipc.open_stream(base64.b64decode(packed["arrow"])).read_all()
+    if packed["library"] != "pandas":
+        frame = to_frame(table, packed["library"])
+        return frame.to_series() if packed["series"] else frame
+    frame = table.to_pandas(integer_object_nulls=True)
+    if not packed["series"]:
+        return frame
+    return frame.iloc[:, 0].rename(None) if packed["unnamed"] else frame.iloc[:, 0]
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(pa.string()) if isinstance(column.type, pa.JsonType) else column
+
+
+def _to_series(column: pa.ChunkedArray) -> Any:
+    import pandas
+
+    if pa.types.is_decimal(column.type):
+        column = _as_numbers(column)
+    # pandas would make floats of integers beside nulls, and round the large ones.
+    nullable = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
+    if column.null_count and pa.types.is_integer(column.type):
+        return (column if column.type in nullable else column.cast(pa.int64())).to_pandas(
+            types_mapper=nullable.get
+        )
+    if column.null_count and pa.types.is_boolean(column.type):
+        return column.to_pandas(types_mapper={pa.bool_(): pandas.BooleanDtype()}.get)
+    return column.to_pandas(integer_object_nulls=True)
+
+
+def _as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return decimals as the integers or floats that pandas computes with, if all of them fit."""
+    largest = pc.max(pc.abs(column)).as_py() or 0
+    if column.type.scale <= 0:
+        return column.cast(pa.int64()) if largest < 2**63 else column
+    if largest < 10 ** (_FLOAT_DIGITS - column.type.scale):
+        return column.cast(pa.string()).cast(pa.float64())  # The direct cast isn't correctly rounded.
+    return column
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    import pandas
+
+    columns = [(label, frame.iloc[:, position]) for position, label in enumerate(frame.columns)]
+    for position in reversed(range(frame.index.nlevels)):
+        level = frame.index.get_level_values(position)
+        is_row_number = level.name is None and level.dtype.kind in "iu" and frame.index.nlevels == 1
+        is_copy = any(label == level.name and level.equals(pandas.Index(values)) for label, values in columns)
+        if not (is_row_number or is_copy or (level.name is None and level.empty)):
+            columns.insert(0, ("index" if level.name is None else level.name, level))
+    names = [
+        "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
+        for label, _ in columns
+    ]
+    arrays = []
+    for name, (_, values) in zip(names, columns, strict=True):
+        try:
+            arrays.append(pa.array(values, from_pandas=True))
+        except (pa.ArrowException, OverflowError):
+            raise ConfigurationError(
+                f"The frame's column {name!r} mixes types, or holds one that a table can't. "
+                "Convert it first, as with astype('string')"
+            ) from None
+    return pa.Table.from_arrays(arrays, names)

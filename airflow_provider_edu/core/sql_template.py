@@ -1,0 +1,105 @@
+"""Stands in for a task's arguments in a SQL template, so that no value ever becomes part of the SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from airflow_provider_edu.core.warehouses.base import Warehouse
+from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.model import Table
+
+_PLACEHOLDER = "edu_value_"
+
+
+class Bindings:
+    """
+    Hands a template its variables, and collects the values that it uses.
+
+    :param warehouse: Where the SQL will run.
+    """
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        self.values: dict[str, Any] = {}
+
+    def variables(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what the template sees. A value may also be written ``:name``."""
+        self.values.update({name: value for name, value in arguments.items() if not isinstance(value, Table)})
+        # None stays itself for ``is none``, and prints as NULL through :meth:`finalize`.
+        return {name: self.stand_in(value) for name, value in arguments.items()}
+
+    def stand_in(self, value: Any) -> Any:
+        """Return what the template sees of one value."""
+        return None if value is None else _Argument(value, self)
+
+    @staticmethod
+    def finalize(value: Any) -> Any:
+        """Serve as the template's ``finalize``."""
+        return "NULL" if value is None else value
+
+    def spell(self, value: Any) -> str:
+        """Return what stands in the SQL for a value."""
+        if isinstance(value, Table):
+            return self.warehouse.identifier(value)
+        name = f"{_PLACEHOLDER}{len(self.values)}"
+        self.values[name] = value
+        return f":{name}"
+
+    def check(self, sql: str) -> None:
+        """Refuse a value inside quotes or a name, where the warehouse would see the placeholder instead."""
+        for kind, text in self.warehouse.syntax.tokens(sql):
+            if _PLACEHOLDER in text and not (
+                kind == "comment" or (kind == "parameter" and text[1:] in self.values)
+            ):
+                raise ConfigurationError(
+                    "An argument stands inside quotes or a name in the SQL. Arguments are bound as values: "
+                    "write {{ name }} on its own, join text with ||, and pass a table as a Table"
+                )
+
+
+class _Argument:
+    """Prints as a placeholder, while ``{% if %}``, ``{% for %}`` and lookups see the value behind it."""
+
+    def __init__(self, value: Any, bindings: Bindings) -> None:
+        # Jinja's sandbox hides names that start with two underscores.
+        self.__value__, self.__bindings__ = value, bindings
+
+    def __str__(self) -> str:
+        return self.__bindings__.spell(self.__value__)
+
+    __repr__ = __str__
+
+    def __bool__(self) -> bool:
+        return bool(self.__value__)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__value__ == _value_of(other))
+
+    def __lt__(self, other: object) -> bool:
+        return bool(self.__value__ < _value_of(other))
+
+    def __le__(self, other: object) -> bool:
+        return bool(self.__value__ <= _value_of(other))
+
+    def __gt__(self, other: object) -> bool:
+        return bool(self.__value__ > _value_of(other))
+
+    def __ge__(self, other: object) -> bool:
+        return bool(self.__value__ >= _value_of(other))
+
+    def __hash__(self) -> int:
+        return hash(self.__value__)
+
+    def __len__(self) -> int:
+        return len(self.__value__)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__bindings__.stand_in, self.__value__)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.__bindings__.stand_in(self.__value__[_value_of(key)])
+
+
+def _value_of(value: Any) -> Any:
+    return value.__value__ if isinstance(value, _Argument) else value
