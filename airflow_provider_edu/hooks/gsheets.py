@@ -22,6 +22,7 @@ from airflow_provider_edu.exceptions import (
     LoginError,
     NotFoundError,
     TransientError,
+    listing,
 )
 from airflow_provider_edu.hooks.keys import private_key_pem, read_key_file
 from airflow_provider_edu.hooks.retrying import TIMEOUT_SECONDS, retry
@@ -68,7 +69,7 @@ class GSheetsHook(BaseHook):
         return gspread.Client(self._credentials(), http_client=SheetsHttpClient)
 
     def get_conn(self) -> gspread.Client:
-        """Return a gspread client that times out, backs off within bounds, and raises the provider's errors."""
+        """Return a gspread client that times out, backs off within bounds, and raises our errors."""
         return self.conn
 
     def test_connection(self) -> tuple[bool, str]:
@@ -119,7 +120,10 @@ class GSheetsHook(BaseHook):
 class SheetsHttpClient(gspread.HTTPClient):
     """gspread's transport, with a timeout, bounded backoff and our errors."""
 
-    max_backoff_seconds: float | None = None
+    def __init__(self, auth: Any, session: requests.Session | None = None) -> None:
+        super().__init__(auth, session)
+        self.auth: Any = auth or getattr(session, "credentials", None)
+        self.max_backoff_seconds = MAX_BACKOFF_SECONDS
 
     @property
     def account(self) -> str:
@@ -145,8 +149,7 @@ class SheetsHttpClient(gspread.HTTPClient):
                 raise
             return reply
 
-        limit = MAX_BACKOFF_SECONDS if self.max_backoff_seconds is None else self.max_backoff_seconds
-        if isinstance(outcome := retry(attempt, max_seconds=limit), UnsureWriteError):
+        if isinstance(outcome := retry(attempt, max_seconds=self.max_backoff_seconds), UnsureWriteError):
             raise outcome
         return outcome
 
@@ -158,7 +161,7 @@ class SheetsHttpClient(gspread.HTTPClient):
             return error.response
 
     def _authorised(self, work: Any) -> Any:
-        token = self.auth.token
+        token = getattr(self.auth, "token", None)
         try:
             with reaching(_WHAT):
                 return work()
@@ -168,7 +171,7 @@ class SheetsHttpClient(gspread.HTTPClient):
             kind = TransientError if error.retryable else LoginError
             raise kind(f"Google refused the key of {self.account}: {str(error.args[0])[:200]}") from None
         finally:
-            if self.auth.token != token:
+            if getattr(self.auth, "token", None) != token:
                 mask_secret(self.auth.token)
 
     def _check(self, reply: requests.Response, method: str) -> None:
@@ -187,6 +190,23 @@ class SheetsHttpClient(gspread.HTTPClient):
         if reply.status_code == 404:
             raise NotFoundError("Google Sheets has no such spreadsheet. Check its address or id.")
         check_reply(reply, _WHAT, detail)
+
+
+def find_worksheet(
+    spreadsheet: gspread.Spreadsheet, wanted: str | int | None = None, address: str = ""
+) -> gspread.Worksheet:
+    """Return a worksheet by title or by position from 0; by default the one in ``address``, or the first."""
+    worksheets = spreadsheet.worksheets()
+    if isinstance(wanted, str):
+        found = [each for each in worksheets if each.title == wanted]
+    elif wanted is None and (gid := re.search(r"[#?&]gid=(\d+)", address)):
+        wanted, found = f"gid={gid[1]}", [each for each in worksheets if each.id == int(gid[1])]
+    else:
+        found = worksheets[wanted or 0 :] if (wanted or 0) >= -len(worksheets) else []
+    if not found:
+        titles = listing([repr(each.title) for each in worksheets])
+        raise WorksheetNotFoundError(f"{spreadsheet.title!r} has no worksheet {wanted!r}, only {titles}")
+    return found[0]
 
 
 def spreadsheet_id(spreadsheet: str) -> str:

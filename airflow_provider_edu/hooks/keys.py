@@ -22,7 +22,7 @@ def private_key_pem(key: str, origin: str) -> str:
     found = _PEM.search(re.sub(r"\\[rn]", " ", key if "-----" in key else _unwrap(key)))
     if not found:
         raise ConfigurationError(
-            f"{origin} is not a private key. Give all of it, from -----BEGIN to -----END, as PEM or base64 PEM."
+            f"{origin} is not a private key. Give it whole, from -----BEGIN to -----END, or in base64."
         )
     label, lines = found[1], textwrap.wrap("".join(found[2].split()), 64)
     # Line by line, since a log may spell the line breaks in any way.

@@ -100,7 +100,7 @@ class SalesforceHook(BaseHook):
                 )
             except NotFoundError:
                 raise NotFoundError(
-                    f"Salesforce has no object {obj}, or this login may not read it. A custom one ends in __c."
+                    f"Salesforce has no object {obj}, or this login may not read it. Custom ones end in __c."
                 ) from None
         return self._descriptions[key]
 

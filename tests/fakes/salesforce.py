@@ -14,7 +14,13 @@ from email.utils import format_datetime
 
 import jwt
 import msgspec
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
 
 from tests.fakes.http import FakeServer, Response
 
@@ -25,6 +31,11 @@ USER, PASSWORD, SECURITY_TOKEN = "etl@acme.example", "marker-password", "marker-
 _SOQL = re.compile(r"SELECT (?P<items>.+) FROM (?P<object>\w+)(?: (?!WHERE|GROUP)(?P<alias>\w+))?"
                    r"(?: WHERE (?P<where>.+?))?(?: GROUP BY (?P<group>\w+))?$", re.I)  # fmt: skip
 _encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def new_rsa_pem():
+    key = rsa.generate_private_key(65537, 2048)
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
 
 class Refusal(Exception):
@@ -102,7 +113,7 @@ class FakeSalesforce(FakeServer):
         self.compress = self.reverse_columns = False
 
     def add_object(self, name, **types):
-        """Add an object with the usual system fields, and these as ``name=type`` or ``name=(type, length)``."""
+        """Add an object with the system fields, and these as ``name=type`` or ``name=(type, length)``."""
         sobject = self.objects[name.lower()] = SObject(name, self)
         for field_name, kind in {
             "Id": "id",
@@ -275,7 +286,7 @@ class FakeSalesforce(FakeServer):
 
     # Bulk 2.0
 
-    def _create_job(self, query, operation):
+    def _create_job(self, query, operation, **formats):
         sobject, items, records, group = self._select(query, operation)
         if not sobject.bulk:
             raise Refusal(400, "INVALIDENTITY", f"Entity '{sobject.name}' is not supported by the Bulk API.")

@@ -160,7 +160,7 @@ def test_a_spent_allowance_is_no_reason_to_retry_or_to_use_rest(salesforce, cont
 
 
 def test_an_error_explains_without_quoting_the_query(contacts):
-    with pytest.raises(ServiceError, match="INVALID_FIELD.*No such column 'Nme'") as error:
+    with pytest.raises(ServiceError, match=r"INVALID_FIELD.*No such column 'Nme'") as error:
         SalesforceHook().make_query("SELECT Nme FROM Contact WHERE Name = 'Ada'")
     assert "Ada" not in str(error.value)
 

@@ -1,0 +1,1 @@
+"""Google Sheets as a source and a target of rows."""

@@ -1,0 +1,125 @@
+"""Salesforce and Google Sheets in DAG runs."""
+
+import io
+import logging
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+
+from airflow_provider_edu import Table, example_dags
+from airflow_provider_edu.core import read
+
+EXAMPLES = Path(example_dags.__file__).parent
+
+
+@pytest.fixture
+def connections(add_connection, s3, tmp_path):
+    add_connection("data_lake", **s3.fields)
+    add_connection("warehouse", conn_type="duckdb", host=str(tmp_path / "warehouse.duckdb"))
+
+
+@pytest.fixture
+def contacts(salesforce):
+    salesforce.add_object("Account", Name="string")
+    contacts = salesforce.add_object("Contact", Name="string", Grade__c="picklist")
+    contacts.add_field("AccountId", "reference", relationshipName="Account", referenceTo=["Account"])
+    contacts.insert(Name="marker-cell", Grade__c="09", Account={"Name": "North High"})
+    contacts.insert(Name="Bo", Grade__c="10")
+    return contacts
+
+
+def parquet(s3, key):
+    return pyarrow.parquet.read_table(io.BytesIO(s3.get(key))).to_pydict()
+
+
+def test_the_salesforce_example(run_dag, connections, contacts, salesforce, s3, capfd):
+    salesforce.polls_needed = 2
+    run = run_dag(EXAMPLES / "example_salesforce.py")
+    assert run.state == "success"
+    assert "DEFERRED" in capfd.readouterr().out
+    assert read(run.xcom("contacts")).read_all().sort_by("id")["grade__c"].to_pylist() == ["09", "10"]
+    assert parquet(s3, "salesforce/ninth_graders.parquet")["Account.Name"] == ["North High"]
+
+
+def test_the_sheets_example(run_dag, connections, gsheets, s3):
+    responses = [["School", "Student ID"], ["North", "007"], ["North", "008"], ["South", "009"]]
+    book = gsheets.add_book({"Form Responses 1": responses}, "family-survey")
+    assert run_dag(EXAMPLES / "example_gsheets.py").state == "success"
+    assert book.values["Summary"] == [["school", "responses"], ["North", "2"], ["South", "1"]]
+    assert parquet(s3, "surveys/family.parquet")["student_id"] == ["007", "008", "009"]
+
+
+RETRIED = """
+    from airflow.sdk import DAG
+    from airflow_provider_edu.transfers.salesforce_to_s3 import SalesforceToS3Operator
+
+    with DAG("retried", render_template_as_native_obj=True):
+        SalesforceToS3Operator(
+            task_id="t", object_type="Contact", s3_conn_id="s3", s3_key="{{ 20270102 }}", retries=1, retry_delay=0
+        )
+"""
+
+
+@pytest.mark.parametrize(("first_job", "jobs"), [("still there", 1), ("failed", 2), ("expired", 2)])
+def test_a_retry_reconnects_to_its_job_if_it_can(run_dag, contacts, salesforce, s3, first_job, jobs):
+    status, body, times = {
+        "still there": (403, "", 1),
+        "failed": (200, {"state": "Failed"}, 2),
+        "expired": (404, "", 2),
+    }[first_job]
+    salesforce.fail(status, body, when="/jobs/query/", times=times)
+    assert run_dag(RETRIED).state == "success"
+    assert len(salesforce.jobs) == jobs
+    assert len(s3.get("20270102").splitlines()) == 2
+
+
+def test_a_retried_append_adds_its_rows_once(run_dag, connections, gsheets):
+    gsheets.add_book({"First": [["x"]], "2027": [["id"], ["007"]]}, "book")
+    run = run_dag("""
+        from airflow.sdk import DAG
+        from airflow_provider_edu import Table
+        from airflow_provider_edu.transfers.gsheets import GSheetsToTableOperator
+
+        class DiesAfterItsCommit(GSheetsToTableOperator):
+            def execute(self, context):
+                super().execute(context)
+                assert context["ti"].try_number > 1
+
+        with DAG("appended", render_template_as_native_obj=True):
+            DiesAfterItsCommit(
+                task_id="t", spreadsheet="book", worksheet="{{ 2027 }}", table=Table("t", "warehouse"),
+                if_exists="append", retries=1, retry_delay=0,
+            )
+    """)
+    assert run.state == "success"
+    assert read(Table("t", "warehouse")).read_all().to_pydict() == {"id": ["007"]}
+
+
+def test_no_secret_and_no_cell_reaches_a_debug_log(
+    run_dag, connections, contacts, salesforce, gsheets, add_connection, rsa_pem, caplog, capfd
+):
+    add_connection("jwt", **salesforce.jwt_fields)
+    gsheets.add_book({"A": [["name"], ["marker-cell"]]}, "book")
+    for name in (None, "urllib3", "google", "simple_salesforce", "airflow_provider_edu"):
+        caplog.set_level(logging.DEBUG, name)
+    run = run_dag("""
+        from airflow.sdk import DAG
+        from airflow_provider_edu import Table
+        from airflow_provider_edu.transfers.gsheets import GSheetsToTableOperator, TableToGSheetsOperator
+        from airflow_provider_edu.transfers.salesforce_to_table import SalesforceToTableOperator
+
+        table, wrong = Table("t", "warehouse"), {"types": {"name": "integer"}, "trigger_rule": "all_done"}
+        with DAG("secrets"):
+            (
+                SalesforceToTableOperator(task_id="a", object_type="Contact", table=table)
+                >> TableToGSheetsOperator(task_id="b", source=table, spreadsheet="book", worksheet="B")
+                >> SalesforceToTableOperator(task_id="c", sf_conn_id="jwt", object_type="Contact", table=table, **wrong)
+                >> GSheetsToTableOperator(task_id="d", spreadsheet="book", table=table, **wrong)
+            )
+    """)
+    assert run.task_states == {"a": "success", "b": "success", "c": "failed", "d": "failed"}
+    logged = caplog.text + "".join(capfd.readouterr())
+    assert "/services/oauth2/token" in logged
+    assert "marker" not in logged
+    assert rsa_pem.splitlines()[2] not in logged
