@@ -59,13 +59,9 @@ def serialize_json_records_to_disk(
 
 
 def _with_metadata(record: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**record, **metadata}
-    if len(merged) < len(record) + len(metadata):
-        if lost := [key for key, value in metadata.items() if record.get(key, value) != value]:
-            raise ColumnMismatchError(
-                "metadata_dict would overwrite values", [], lost, "Give its keys other names."
-            )
-    return merged
+    if lost := [key for key, value in metadata.items() if record.get(key, value) != value]:
+        raise ColumnMismatchError("metadata_dict would overwrite values", [], lost, "Rename its keys.")
+    return {**record, **metadata}
 
 
 def translate_csv_file_to_jsonl(

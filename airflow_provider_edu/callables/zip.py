@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import logging
 import shutil
 from collections.abc import Callable
@@ -39,10 +38,12 @@ def extract_zips(
     if not str(local_dir) or not Path(local_dir).is_dir():
         raise NotFoundError(f"There is no folder {str(local_dir)!r}")
     password = archive_password(password_conn_id)
-    with open_files(File(f"{glob.escape(str(Path(local_dir)))}/*.[zZ][iI][pP]")) as found:
-        archives = found.only(
-            entry for entry in found.entries if not filter_lambda or filter_lambda(found.relative(entry))
+    with open_files(File(f"{Path(local_dir)}/")) as found:
+        names = {found.relative(entry): entry for entry in found.entries}
+        chosen = filter(
+            filter_lambda, (name for name in names if "/" not in name and name.lower().endswith(".zip"))
         )
+        archives = found.only(names[name] for name in chosen)
         for entry, folder in archives.names(lambda name: name[: -len(".zip")]).items():
             _extract(Path(entry.path), Path(extract_dir or local_dir, folder), password)
         if remove_zips:

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import count
 
 from airflow_provider_edu.core.files import FileSet, check_deletable, open_files
 from airflow_provider_edu.core.publishing import LoadResult, Publication, Rules, digest, is_as_recorded
@@ -15,7 +14,6 @@ from airflow_provider_edu.core.reading import Source, fetched_rows, open_rows, r
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.task import load_id_in_task, run_id
 from airflow_provider_edu.core.warehouses import open_warehouse
-from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.ledger import AlreadyLoaded, LedgerEntry
 from airflow_provider_edu.core.warehouses.modes import Append, Mode, Replace, ReplaceScope
 from airflow_provider_edu.exceptions import CheckError, ConfigurationError, listing
@@ -45,8 +43,8 @@ def load(
 
     :param source: Files in any store, a table, a query or Arrow data.
     :param target: The table, which is created if it is missing.
-    :param if_exists: ``"replace"`` gives the table the source's rows and shape. ``"truncate"`` replaces the rows
-        and keeps the columns. ``"append"`` adds the rows. A ``ReplaceScope`` or a ``Merge`` works too.
+    :param if_exists: ``"replace"`` gives the table the source's rows and shape. ``"truncate"`` replaces the
+        rows and keeps the columns. ``"append"`` adds the rows. A ``ReplaceScope`` or a ``Merge`` works too.
     :param add_columns: Whether new columns are added and missing ones left null, rather than refused.
     :param allow_empty: Whether a file without rows may empty the table.
     :param max_rejected: How many bad rows go to ``reject_file`` before one fails the load.
@@ -100,7 +98,7 @@ def mode_of(if_exists: str | Mode) -> Mode:
 
 
 def _load_rows(source: Source, publication: Publication) -> LoadResult:
-    if earlier := _earlier_tries(publication):
+    if earlier := publication.earlier_tries():
         return _already_done(publication, earlier)
     warehouse = publication.warehouse
     with suppress(AlreadyLoaded):
@@ -108,12 +106,12 @@ def _load_rows(source: Source, publication: Publication) -> LoadResult:
             return publication.run_in_place(source)
         with open_rows(source) as rows:
             return publication.run(rows)
-    return _already_done(publication, _earlier_tries(publication))
+    return _already_done(publication, publication.earlier_tries())
 
 
 def _load_files(files: FileSet, rows: Rows, publication: Publication, deletes: bool) -> LoadResult:
     """Load what earlier tries haven't. Files can come and go between tries, so each is looked up."""
-    earlier = _earlier_tries(publication)
+    earlier = publication.earlier_tries()
     recorded = {entry.path: entry for entry in earlier}
     new = [
         file
@@ -138,27 +136,6 @@ def _load_files(files: FileSet, rows: Rows, publication: Publication, deletes: b
         return publication.run(rows)
     except AlreadyLoaded:
         return _load_files(files, rows, publication, deletes)
-
-
-def _earlier_tries(publication: Publication) -> list[LedgerEntry]:
-    """Return what earlier tries have committed, and give this one an id that is still free."""
-    if not publication.entry:
-        return []
-    warehouse, table = publication.warehouse, publication.table
-    ledger, first_id, earlier = warehouse.ledger(table), publication.entry.load_id.partition("#")[0], []
-    for number in count(1):
-        load_id = first_id if number == 1 else f"{first_id}#{number}"
-        if not (found := ledger.find(load_id)):
-            break
-        earlier += found
-    publication.entry = replace(publication.entry, load_id=load_id)
-    return earlier if earlier and _still_holds(warehouse, table, earlier) else []
-
-
-def _still_holds(warehouse: Warehouse, table: Table, earlier: Sequence[LedgerEntry]) -> bool:
-    """When a whole run is cleared, a task before the load may have emptied the table."""
-    any_row = f"(SELECT 1 AS found FROM {warehouse.identifier(table)} LIMIT 1) AS any_row"
-    return not LoadResult.of(earlier).rows_loaded or bool(warehouse.count(any_row))
 
 
 def _already_done(publication: Publication, earlier: Sequence[LedgerEntry]) -> LoadResult:

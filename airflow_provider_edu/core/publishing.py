@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 
 import pyarrow as pa
 
@@ -38,7 +38,7 @@ class LoadResult:
     @classmethod
     def of(cls, entries: Sequence[LedgerEntry]) -> LoadResult:
         """Add up a load's entries in the ledger."""
-        return cls(*(sum(getattr(entry, count) for entry in entries) for count in vars(cls())))
+        return cls(*(sum(getattr(entry, name) for entry in entries) for name in vars(cls())))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Publication:
     :param rules: What the load puts up with.
     :param entry: What the load's entries in the ledger have in common, if it is to have any.
     :param describe: Gives a file's entry its details. By default they are those of the file that is read.
-    :param check: Is told how many rows are staged and how many they replace, and may call the write off.
+    :param check: Is given each file's tally, and the rows staged and to be replaced. It may raise.
     """
 
     warehouse: Warehouse
@@ -92,7 +92,7 @@ class Publication:
     rules: Rules = field(default_factory=Rules)
     entry: LedgerEntry | None = None
     describe: Callable[[Mapping[str, Tally]], list[LedgerEntry]] | None = None
-    check: Callable[[int, int], None] | None = None
+    check: Callable[[Mapping[str, Tally], int, int], None] | None = None
 
     @cached_property
     def existing(self) -> pa.Schema | None:
@@ -101,6 +101,28 @@ class Publication:
         if schema and self.rules.add_columns and self.warehouse.sizes_text_in_bytes:
             return pa.schema(column.remove_metadata() for column in schema)  # They are widened.
         return schema
+
+    def earlier_tries(self) -> list[LedgerEntry]:
+        """Return what earlier tries of this load have committed, and give this one an id that is still free."""
+        if not self.entry:
+            return []
+        ledger, first_id, earlier = (
+            self.warehouse.ledger(self.table),
+            self.entry.load_id.partition("#")[0],
+            [],
+        )
+        for number in count(1):
+            load_id = first_id if number == 1 else f"{first_id}#{number}"
+            if not (found := ledger.find(load_id)):
+                break
+            earlier += found
+        self.entry = replace(self.entry, load_id=load_id)
+        return self.standing(earlier)
+
+    def standing(self, entries: list[LedgerEntry]) -> list[LedgerEntry]:
+        """Return the entries, unless the table has been emptied since, as a cleared run's first task may do."""
+        any_row = f"(SELECT 1 AS found FROM {self.warehouse.identifier(self.table)} LIMIT 1) AS any_row"
+        return [] if LoadResult.of(entries).rows_loaded and not self.warehouse.count(any_row) else entries
 
     def columns(self, options: File) -> Columns:
         """Return the shape that has a column for each field."""
@@ -117,7 +139,7 @@ class Publication:
     def run(self, rows: Rows, shape: Shape | None = None) -> LoadResult:
         """Read the rows and publish them."""
         shape = shape or self.columns(rows.options)
-        progress = Progress(f"Loading {self.table}", sum(file.entry.size or 0 for file in rows.files) or None)
+        progress = Progress(f"Loading {self.table}", rows.size)
         passes = Passes(
             rows,
             shape,
@@ -156,8 +178,8 @@ class Publication:
         mode, limit = self.mode, self.warehouse.max_columns
         if limit and len(reader.schema) > limit:
             raise CheckError(
-                f"{rows.options} has {len(reader.schema):,} columns, and {self.table} can have {limit:,}. Load it "
-                "as raw JSON in one column: a Feed with shape='raw', or translate_csv_file_to_jsonl"
+                f"{rows.options} has {len(reader.schema):,} columns, and {self.table} can have {limit:,}. "
+                "Load it as raw JSON in one column: a Feed with shape='raw', or translate_csv_file_to_jsonl"
             )
         if not reader.schema:
             for _ in reader:  # Columns may yet come.
@@ -184,6 +206,8 @@ class Publication:
             raise CheckError(
                 f"{read:,} rows were read from {rows.options}, but {staged:,} reached {self.table}"
             )
+        if self.check:
+            self.check(passes.tallies, staged, replaced)
         if isinstance(self.mode, Replace | ReplaceScope) and not self.rules.allow_empty and not rows.is_typed:
             blank = [file.url for file in rows.files if file.url not in passes.tallies]
             if blank or (replaced and not staged):
@@ -191,8 +215,6 @@ class Publication:
                     f"{listing(blank or [rows.options])} has no rows, so {self.table} is left as it was. "
                     "Set allow_empty=True to accept that"
                 )
-        if self.check:
-            self.check(staged, replaced)
         if passes.rejected:
             assert self.rules.reject_file
             rejects = [

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from airflow.sdk import get_current_context
@@ -21,7 +22,8 @@ def load_id(context: Mapping[str, Any]) -> str:
     """
     ti = context["ti"]
     map_index = -1 if ti.map_index is None else ti.map_index
-    return hashlib.sha256(json.dumps([ti.dag_id, ti.run_id, ti.task_id, map_index]).encode()).hexdigest()[:32]
+    instance = [ti.dag_id, ti.run_id, ti.task_id, map_index, getattr(context.get("loop"), "index", None)]
+    return hashlib.sha256(json.dumps(instance).encode()).hexdigest()[:32]
 
 
 def load_id_in_task(source: object, target: Table) -> str | None:
@@ -40,6 +42,12 @@ def load_id_in_task(source: object, target: Table) -> str | None:
     return hashlib.sha256(f"{subject}{_loads_so_far[ti.id, ti.try_number, subject]}".encode()).hexdigest()[
         :32
     ]
+
+
+def run_time(context: Mapping[str, Any]) -> datetime:
+    """Return the run's logical date or, if it has none, when it was due. Every try gets the same, in UTC."""
+    moment: datetime = context.get("logical_date") or context["dag_run"].run_after
+    return moment.astimezone(UTC)
 
 
 def run_id() -> str | None:

@@ -16,7 +16,7 @@ from airflow_provider_edu.exceptions import ColumnMismatchError
 
 class Documents(Shape):
     """
-    The columns ``filename``, ``file_row_number`` and ``v``.
+    The columns ``file_row_number`` and ``v``.
 
     :param rename: Gives the key for a header. Headers that then collide get distinct keys.
     :param extra: Keys and values to add to every document.
@@ -36,13 +36,8 @@ class Documents(Shape):
         self._rows_before.clear()
 
     def batch(self, chunk: Chunk, reject: Reject) -> pa.RecordBatch:
-        files = pa.DictionaryArray.from_arrays(
-            chunk.origin_indexes, [origin.file for origin in chunk.origins]
-        )
         documents = pa.ExtensionArray.from_storage(pa.json_(), self._documents(chunk))
-        return pa.record_batch(
-            {"filename": files, "file_row_number": self._row_numbers(chunk), "v": documents}
-        )
+        return pa.record_batch({"file_row_number": self._row_numbers(chunk), "v": documents})
 
     def _row_numbers(self, chunk: Chunk) -> np.ndarray:
         counts = np.bincount(chunk.origin_indexes, minlength=len(chunk.origins))

@@ -41,7 +41,7 @@ class Rows:
     :param options: How to read them. Its path names them in messages.
     :param files: The files that hold them.
     :param layout: The fields of fixed-width files.
-    :param is_typed: Whether they are a program's result, with types of their own, rather than a vendor's data.
+    :param is_typed: Whether they are a program's result, with types of their own, and not a vendor's data.
     :param is_once: Whether they can in fact be read only once. Their types must then be their own.
     """
 
@@ -51,6 +51,11 @@ class Rows:
     layout: Layout | tuple[()] = ()
     is_typed: bool = False
     is_once: bool = False
+
+    @property
+    def size(self) -> int | None:
+        """The bytes of the files, if there are any."""
+        return sum(file.entry.size or 0 for file in self.files) or None
 
     @classmethod
     def from_files(cls, files: Sequence[LocalFile], options: File, layout: Layout | tuple[()] = ()) -> Rows:

@@ -1,0 +1,162 @@
+"""Checks a feed's new files and writes them to its table and its lake."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import chain
+
+import pyarrow as pa
+
+from airflow_provider_edu.core.copying import copy_files
+from airflow_provider_edu.core.feeds import checks
+from airflow_provider_edu.core.feeds.shaping import RawTable, Scoped, typed_scope
+from airflow_provider_edu.core.feeds.spec import FeedSpec
+from airflow_provider_edu.core.files import open_files
+from airflow_provider_edu.core.publishing import Publication, Rules, counted
+from airflow_provider_edu.core.records.names import column_name
+from airflow_provider_edu.core.records.parts import filetype_of
+from airflow_provider_edu.core.records.passes import Tally
+from airflow_provider_edu.core.records.rows import Rows
+from airflow_provider_edu.core.records.shapes import Shape
+from airflow_provider_edu.core.records.types import parse_type
+from airflow_provider_edu.core.stores import split_address
+from airflow_provider_edu.core.stores.base import LocalFile
+from airflow_provider_edu.core.warehouses.base import Warehouse
+from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
+from airflow_provider_edu.core.warehouses.modes import Append, Merge, Mode, ReplaceScope
+from airflow_provider_edu.exceptions import ServiceError
+from airflow_provider_edu.model import File, FileType
+
+# Whichever district is loaded first, its code must not make the column a number.
+_SCOPE_TYPES = {"tenant_code": pa.string()}
+_RAW_SCOPE_TYPES = {"api_year": pa.int64(), "name": pa.string()}
+
+
+class LakeError(ServiceError):
+    """Files could not be copied to a feed's lake."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """
+    What a run has to load.
+
+    :param rows: The rows, after any transform.
+    :param names: The path below the lake's folder of each file of ``rows``.
+    :param records: The source's files, with their entries for the ledger.
+    """
+
+    rows: Rows
+    names: Sequence[str]
+    records: Mapping[LocalFile, LedgerEntry]
+
+
+@dataclass
+class FeedWrite:
+    """One write of a feed. :class:`~airflow_provider_edu.core.feeds.run.FeedRun` describes the arguments."""
+
+    feed: FeedSpec
+    warehouse: Warehouse
+    entry: LedgerEntry
+    delivery: Delivery
+    pulled_at: datetime
+    accept: bool
+
+    def run(self) -> None:
+        feed = self.feed
+        # The table serves other feeds too, so its columns are never the measure: the last load's are.
+        rules = Rules(True, True, feed.max_rejected, feed.reject_file)
+        rules = replace(rules, normalize_sep=None) if feed.shape == "raw" else rules
+        publication = Publication(
+            self.warehouse, feed.target, Append(), rules, self.entry, self._entries, self._approve
+        )
+        existing = publication.existing
+        scope = typed_scope(self.entry.scope, self._scope_types(existing))
+        publication.mode = self._mode({name: value.as_py() for name, value in scope.items()})
+        self._known = self._last_columns()
+        shape: Shape
+        if feed.shape == "raw":
+            shape = RawTable(scope, feed.name, self.pulled_at, self._filenames(), existing and existing.names)
+        else:
+            shape = Scoped(publication.columns(self.delivery.rows.options), scope)
+        publication.run(self.delivery.rows, shape)
+
+    def _scope_types(self, existing: pa.Schema | None) -> dict[str, pa.DataType]:
+        usual = _SCOPE_TYPES | (_RAW_SCOPE_TYPES if self.feed.shape == "raw" else {})
+        asked_for = {column_name(name): parse_type(each) for name, each in self.feed.types.items()}
+        return usual | asked_for | {column.name.lower(): column.type for column in existing or ()}
+
+    def _mode(self, scope: Mapping[str, object]) -> Mode:
+        feed = self.feed
+        if feed.mode == "merge":
+            keys = dict.fromkeys([*scope, *map(column_name, feed.keys)])
+            return Merge(list(keys), newest_by=feed.newest_by and column_name(feed.newest_by))
+        return ReplaceScope(scope) if feed.mode == "replace" else Append()
+
+    def _filenames(self) -> dict[str, str]:
+        """Return each file's path in the lake, as a warehouse's stage on the lake would give it."""
+        if not self.feed.lake:
+            return {}
+        scheme, _, folder = split_address(self.feed.lake)
+        folder = folder.lstrip("/") if scheme == "s3" else self.feed.lake.path
+        return {
+            file.url: folder + name
+            for file, name in zip(self.delivery.rows.files, self.delivery.names, strict=True)
+        }
+
+    def _last_columns(self) -> list[Sequence[str]]:
+        """Return the columns of each file loaded last for this scope or, for a new scope, for any."""
+        ledger = self.warehouse.ledger(self.feed.target)
+        for scope in (self.entry.scope, None):
+            if found := [entry.columns for entry in ledger.last_load(self.feed.name, scope) if entry.columns]:
+                return found
+        return []
+
+    def _approve(self, tallies: Mapping[str, Tally], staged: int, replaced: int) -> None:
+        feed, rows = self.feed, self.delivery.rows
+        if not self.accept:
+            columns = {file: tally.columns for file, tally in tallies.items()}
+            checks.check_expected_columns(feed, columns)
+            if feed.check_columns and self._is_json():
+                # A record may leave a key out, so only all of a load's keys together tell anything.
+                known = [_union(self._known)] if self._known else []
+                checks.check_drift(
+                    {str(feed.source): _union(list(columns.values()))} if columns else {}, known
+                )
+            elif feed.check_columns:
+                checks.check_drift(columns, self._known)
+            if feed.mode == "replace":
+                blank = [file.url for file in rows.files if file.url not in tallies]
+                checks.check_row_count(feed, str(feed.source), blank, staged, replaced)
+        if feed.lake:
+            self._keep_in_lake(feed.lake)
+
+    def _is_json(self) -> bool:
+        rows = self.delivery.rows
+        return filetype_of(rows.files[0].entry.path, rows.options.filetype) in (
+            FileType.JSON,
+            FileType.NDJSON,
+        )
+
+    def _keep_in_lake(self, lake: File) -> None:
+        """Copy before the commit, so that the lake has whatever the table has."""
+        first, name = self.delivery.rows.files[0], self.delivery.names[0]
+        wanted = {str(file.path) for file in self.delivery.rows.files}
+        try:
+            with open_files(File(str(first.path).removesuffix(name))) as files:
+                copy_files(files.only(entry for entry in files.entries if entry.path in wanted), lake)
+        except ServiceError as error:
+            raise LakeError(str(error)) from error
+
+    def _entries(self, tallies: Mapping[str, Tally]) -> list[LedgerEntry]:
+        records, files = self.delivery.records, self.delivery.rows.files
+        if list(records) == list(files):
+            return [counted(record, [tallies.get(file.url, Tally())]) for file, record in records.items()]
+        # Nothing tells which source a transformed row is from, so the counts get entries of their own.
+        return [*records.values(), *(counted(self.entry, [tallies.get(file.url, Tally())]) for file in files)]
+
+
+def _union(lists: Sequence[Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(lists)))
