@@ -167,10 +167,6 @@ class Deployment:
                     member.kill()
             process.wait()
 
-    def restart(self, part):
-        self.stop(part, grace=60)
-        self.start(part)
-
     @staticmethod
     def _family(process):
         with suppress(psutil.NoSuchProcess):
@@ -301,7 +297,8 @@ class Run:
         return self._get()["state"]
 
     @property
-    def _tasks(self):
+    def tasks(self):
+        """Task instances by task id, or by ``id[index]`` for a mapped task."""
         return {
             task["task_id"] + (f"[{task['map_index']}]" if task["map_index"] >= 0 else ""): task
             for task in self._get("/taskInstances", limit=100)["task_instances"]
@@ -309,8 +306,7 @@ class Run:
 
     @property
     def task_states(self):
-        """States by task id, or by ``id[index]`` for a mapped task."""
-        return {name: task["state"] for name, task in self._tasks.items()}
+        return {name: task["state"] for name, task in self.tasks.items()}
 
     def wait(self, state="success"):
         """Wait for the run's end, which must be ``state``."""
@@ -321,8 +317,8 @@ class Run:
         return self
 
     def log(self, name):
-        """Every try's log of a task, named as in ``task_states``."""
-        task = self._tasks[name]
+        """Every try's log of a task, named as in ``tasks``."""
+        task = self.tasks[name]
         tries = (
             self._get(f"/taskInstances/{task['task_id']}/logs/{number}", map_index=task["map_index"])
             for number in range(1, task["try_number"] + 1)
@@ -331,18 +327,18 @@ class Run:
 
     def xcoms(self, name):
         """A task's XCom values by key, as they are stored."""
-        task = self._tasks[name]
+        task = self.tasks[name]
         path, index = f"/taskInstances/{task['task_id']}/xcomEntries", task["map_index"]
         keys = [entry["key"] for entry in self._get(path, map_index=index)["xcom_entries"]]
         return {key: self._get(f"{path}/{key}", map_index=index, stringify=False)["value"] for key in keys}
 
     def rendered_fields(self, name):
-        task = self._tasks[name]
+        task = self.tasks[name]
         index = f"/{task['map_index']}" if task["map_index"] >= 0 else ""
         return self._get(f"/taskInstances/{task['task_id']}{index}")["rendered_fields"]
 
     def everything_shown(self):
         """All logs, XCom values and rendered fields as one text, to search for what must not be there."""
         return "\n".join(
-            f"{self.log(name)}\n{self.xcoms(name)}\n{self.rendered_fields(name)}" for name in self._tasks
+            f"{self.log(name)}\n{self.xcoms(name)}\n{self.rendered_fields(name)}" for name in self.tasks
         )

@@ -11,13 +11,13 @@ import hashlib
 import json
 import re
 import ssl
-import subprocess
 import uuid
 from dataclasses import dataclass, field
 
 import jwt
 from cryptography.hazmat.primitives import serialization
 
+from tests.fakes.ftp import write_certificate
 from tests.fakes.http import FakeServer, Response
 
 ACCOUNT, ADMIN, PASSWORD = "DISTRICT", "ROTATOR", "MARKER-password"
@@ -52,12 +52,9 @@ class User:
 class FakeSnowflakeUsers(FakeServer):
     def __init__(self, folder):
         super().__init__()
-        self.certificate, key = folder / "certificate.pem", folder / "key.pem"
-        options = "-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=snowflake"
-        command = ["openssl", "req", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-        subprocess.run([*command, "-keyout", key, "-out", self.certificate], check=True, capture_output=True)
+        self.certificate = write_certificate(folder / "server.pem")
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(self.certificate, key)
+        tls.load_cert_chain(self.certificate)
         self._server.socket = tls.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
         self.reset()
 
