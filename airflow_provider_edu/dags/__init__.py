@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from airflow_provider_edu.dags.aws_param_store_to_airflow_dag import AWSParamStoreToAirflowDAG
     from airflow_provider_edu.dags.dbt_snapshot_dag import DbtSnapshotDag
     from airflow_provider_edu.dags.ea_custom_dag import EACustomDAG
-    from airflow_provider_edu.dags.feed import Feed
+    from airflow_provider_edu.dags.feed import Feed, Transform
     from airflow_provider_edu.dags.feed_dag import FeedDag
     from airflow_provider_edu.dags.feed_yaml import dags_from_yaml
     from airflow_provider_edu.dags.run_dbt_airflow_dag import RunDbtDag
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from airflow_provider_edu.dags.sharefile_custom_users_dag import LoadSharefileCustomUsersDag
     from airflow_provider_edu.dags.snowflake_keypair_rotation_dag import SnowflakeKeypairRotationDag
     from airflow_provider_edu.dags.update_dbt_docs_dag import UpdateDbtDocsDag
+    from airflow_provider_edu.dags.yaml_config import read_yaml
 
 __all__ = [
     "AWSParamStoreToAirflowDAG",
@@ -31,8 +32,10 @@ __all__ = [
     "S3ToSnowflakeDag",
     "SFTPToSnowflakeDag",
     "SnowflakeKeypairRotationDag",
+    "Transform",
     "UpdateDbtDocsDag",
     "dags_from_yaml",
+    "read_yaml",
 ]
 
 # A DAG file pays only for the factory that it names.
@@ -50,7 +53,9 @@ __getattr__ = lazy_attributes(
         "S3ToSnowflakeDag": "s3_to_snowflake_dag",
         "SFTPToSnowflakeDag": "sftp_to_snowflake_dag",
         "SnowflakeKeypairRotationDag": "snowflake_keypair_rotation_dag",
+        "Transform": "feed",
         "UpdateDbtDocsDag": "update_dbt_docs_dag",
         "dags_from_yaml": "feed_yaml",
+        "read_yaml": "yaml_config",
     },
 )

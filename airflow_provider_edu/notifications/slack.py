@@ -82,7 +82,7 @@ class SlackAlert(BaseNotifier):
             )
             await hook.async_send_dict(self._message(context))
 
-    def __call__(self, context: Context) -> None:  # type: ignore[override]
+    def __call__(self, context: Context) -> None:
         # Rendering changes both the notifier and the context, and other callbacks share them.
         BaseNotifier.__call__(copy.copy(self), copy.copy(context))
 

@@ -1,11 +1,13 @@
 from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pendulum
 import pytest
-from airflow.sdk import Asset, BaseOperator, DeadlineReference
+from airflow.sdk import Asset, BaseOperator, DeadlineReference, TaskGroup, task
 
 from airflow_provider_edu.dags import EACustomDAG
 from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.notifications.slack import SlackFailureNotifier
 
 
 def first_run(dag):
@@ -39,8 +41,9 @@ def test_a_nightly_run_is_dated_the_day_before_as_on_airflow_2(keyword, schedule
     assert run.logical_date == datetime(2027, 1, 1, tzinfo=UTC)
 
 
-def test_cron_follows_the_time_zone_of_start_date():
-    start = pendulum.datetime(2027, 1, 1, tz="America/Chicago")
+@pytest.mark.parametrize("zone", [pendulum.timezone, ZoneInfo])
+def test_cron_follows_the_time_zone_of_start_date(zone):
+    start = datetime(2027, 1, 1, tzinfo=zone("America/Chicago"))
     run = first_run(EACustomDAG("a", start_date=start, schedule="0 2 * * *"))
     assert run.run_after == datetime(2027, 1, 2, 8, tzinfo=UTC)
 
@@ -72,6 +75,20 @@ def test_sla_becomes_a_deadline_and_shared_arguments_stay_as_they_are():
     assert deadline.callback.kwargs == {"slack_conn_id": "alerts"}
     assert "SlackSlaMissNotifier" in str(DagSerialization.to_dict(dag))
     assert EACustomDAG("b", default_args=shared).deadline is None
+
+
+def test_every_task_gets_one_alert_whatever_callbacks_it_has():
+    with (
+        EACustomDAG("a", slack_conn_id="alerts") as dag,
+        TaskGroup("g", default_args={"on_failure_callback": id}),
+    ):
+        BaseOperator(task_id="own", on_failure_callback=print)
+        BaseOperator(task_id="same", on_failure_callback=SlackFailureNotifier("alerts"))
+        BaseOperator(task_id="other", on_failure_callback=SlackFailureNotifier("team"))
+        task(lambda n: n, task_id="mapped").expand(n=[1, 2])
+
+    callbacks = [[getattr(c, "slack_conn_id", c) for c in each.on_failure_callback] for each in dag.tasks]
+    assert callbacks == [[print, "alerts"], ["alerts"], ["team", "alerts"], [id, "alerts"]]
 
 
 def test_a_failed_task_alerts_once_beside_the_users_callback(run_dag, slack, tmp_path):

@@ -2,6 +2,7 @@ import asyncio
 import html
 import re
 from datetime import UTC, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ from airflow.sdk.log import mask_secret
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from airflow_provider_edu import example_dags
 from airflow_provider_edu.dags import EACustomDAG
 from airflow_provider_edu.exceptions import ReadError
 from airflow_provider_edu.notifications.slack import (
@@ -182,3 +184,9 @@ def test_alert_needs_a_dag_with_a_connection_and_renders_nothing(slack):
     [message] = slack.messages
     assert "*DAG:* `c`" in message
     assert "{{ 6 * 7 }}.csv" in message
+
+
+def test_the_example(run_dag, slack):
+    assert run_dag(Path(example_dags.__file__).with_name("example_slack.py")).state == "success"
+    [message] = slack.messages
+    assert "Task succeeded" in message
