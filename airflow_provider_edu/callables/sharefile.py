@@ -6,9 +6,10 @@ import os
 import posixpath
 import re
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, cast
 
+from airflow.sdk import timezone
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_edu._flags import as_flag
@@ -135,7 +136,7 @@ def check_for_new_files(
     :param sharefile_conn_id: The ``sharefile`` connection.
     :param sharefile_path: The folder.
     :param num_expected_files: If there are files but not this many, the task fails without a retry.
-    :param updated_after: A file uploaded at or after this time is new. Without a time zone it is UTC.
+    :param updated_after: A file uploaded at or after this time is new. Airflow's time zone is the default.
     """
     since = _moment(updated_after)
     with open_sharefile(sharefile_file(sharefile_conn_id, sharefile_path)) as files:
@@ -170,4 +171,4 @@ def _moment(value: datetime | str | None) -> datetime | None:
         moment = datetime.fromisoformat(str(value))
     except ValueError:
         raise ConfigurationError(f"updated_after must be a time in ISO 8601, not {value!r}") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment if moment.tzinfo else timezone.make_aware(moment)

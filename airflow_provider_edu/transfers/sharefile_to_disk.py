@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import hashlib
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_edu._flags import as_flag
 from airflow_provider_edu.exceptions import ConfigurationError, EduError
 from airflow_provider_edu.model import File
+from airflow_provider_edu.operators.text import TextOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from airflow_provider_edu.core.stores.base import Entry
 
 
-class SharefileToDiskOperator(BaseOperator):
+class SharefileToDiskOperator(TextOperator):
     """
     Downloads the files in a ShareFile folder and below it, and returns ``local_path``. Without any it skips.
 
@@ -46,7 +47,7 @@ class SharefileToDiskOperator(BaseOperator):
         most_recent_file: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs | {"render_template_as_native_obj": False})
+        super().__init__(**kwargs)
         self.sharefile_conn_id = sharefile_conn_id
         self.sharefile_path = sharefile_path
         self.local_path = local_path
@@ -110,11 +111,16 @@ def download(
         return posixpath.join(folder, tidy_name(name))
 
     target = File(posixpath.join(require_path(local_path, "local"), ""))
+    move = as_flag(delete, "delete_remote")
+    # A try that is killed after its last delete leaves the next one nothing to list, yet it had files.
+    state = context.get("task_state_store") if move else None
+    key = f"edu-moved-{hashlib.sha256(source.path.encode()).hexdigest()[:16]}"
+    note = (lambda _: state.set(key, True)) if state else None
     try:
         with open_sharefile(source, recursive) as files:
-            if not (chosen := choose(files.entries)):
+            if not (chosen := choose(files.entries)) and not (state and state.get(key)):
                 raise AirflowSkipException(f"There is nothing to download from {source}")
-            copy_files(files.only(chosen), target, move=as_flag(delete, "delete_remote"), rename=rename)
+            copy_files(files.only(chosen), target, move=move, rename=rename, before_delete=note)
     except EduError as error:
         alert(
             context,

@@ -84,6 +84,8 @@ class SharefileStore(Store):
 
     def delete(self, entry: Entry) -> None:
         self.hook.delete(str(entry.version))
+        if self.stat(entry.path):
+            log.warning("%s has another version, which stays and will be listed next", self.url(entry.path))
 
     def _entry(self, path: str, item: Item) -> Entry:
         self._files[item["Id"]] = {key: item.get(key) for key in _KEPT}

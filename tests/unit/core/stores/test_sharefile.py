@@ -32,11 +32,13 @@ def test_2500_files_in_uneven_pages_all_arrive_once(sharefile, tmp_path):
     assert sharefile.logins() == ["password"]
 
 
-def test_of_several_versions_the_newest_is_downloaded_and_deleted_once(sharefile, tmp_path):
+def test_of_several_versions_the_newest_is_downloaded_and_deleted_once(sharefile, tmp_path, caplog):
     *_, newest = [sharefile.put("In/a.csv", text) for text in ("1", "2", "3")]
     copy(remote("/In/"), File(f"{tmp_path}/"), move=True)
     assert (tmp_path / "a.csv").read_text() == "3"
     assert len(sharefile.storage.requests) == 1
+    assert sharefile.get("In/a.csv") == b"2"
+    assert "has another version" in caplog.text
     assert [r.path for r in sharefile.requests if r.method == "DELETE"] == [f"/sf/v3/Items({newest.id})"]
 
 
