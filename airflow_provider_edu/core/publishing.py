@@ -103,7 +103,7 @@ class Publication:
         return schema
 
     def earlier_tries(self) -> list[LedgerEntry]:
-        """Return what earlier tries of this load have committed, and give this one an id that is still free."""
+        """Return what earlier tries have committed, and give this one an id that is still free."""
         if not self.entry:
             return []
         ledger, first_id, earlier = (
@@ -120,7 +120,7 @@ class Publication:
         return self.standing(earlier)
 
     def standing(self, entries: list[LedgerEntry]) -> list[LedgerEntry]:
-        """Return the entries, unless the table has been emptied since, as a cleared run's first task may do."""
+        """Return the entries, unless the table was emptied since, as a cleared run's first task may do."""
         any_row = f"(SELECT 1 AS found FROM {self.warehouse.identifier(self.table)} LIMIT 1) AS any_row"
         return [] if LoadResult.of(entries).rows_loaded and not self.warehouse.count(any_row) else entries
 

@@ -17,7 +17,7 @@ class FeedDag:
 
     :param dag_id: The DAG's id.
     :param feeds: The feeds.
-    :param kwargs: As for :class:`~airflow_provider_edu.dags.EACustomDAG`: ``schedule``, ``slack_conn_id``, ...
+    :param kwargs: As for :class:`~airflow_provider_edu.dags.EACustomDAG`, such as ``schedule``.
     """
 
     def __init__(self, dag_id: str, feeds: Iterable[Feed], **kwargs: Any) -> None:

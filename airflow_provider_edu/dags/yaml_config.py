@@ -15,7 +15,7 @@ MAX_DEPTH = 20
 
 
 class _Loader(yaml.SafeLoader):
-    """Safe YAML with ``!timedelta`` (seconds), in which ``0123`` stays text and a repeated key is an error."""
+    """Safe YAML with ``!timedelta``, in which ``0123`` stays text and a repeated key is an error."""
 
     def construct_number(self, node: yaml.ScalarNode) -> int | str:
         return int(node.value) if re.fullmatch(r"-?(?:0|[1-9][0-9]*)", node.value) else str(node.value)

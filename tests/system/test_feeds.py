@@ -144,7 +144,11 @@ def test_sftp_to_snowflake(run_dag, s3, sftp, raw, tmp_path):
     place, raw_rows = raw
     sftp.put("out/north.jsonl", '{"id": "007"}\n')
     sftp.put("out/south.txt", "008")
-    to_json = "Path(sys.argv[2], 'b.jsonl').write_text(json.dumps({'id': Path(sys.argv[1], 'south.txt').read_text()}))"
+    to_json = script(
+        tmp_path / "to_json.py",
+        "record = {'id': Path(sys.argv[1], 'south.txt').read_text()}\n"
+        "Path(sys.argv[2], 'b.jsonl').write_text(json.dumps(record))",
+    )
     source = f"""
         from airflow_provider_edu.dags import SFTPToSnowflakeDag
         factory = SFTPToSnowflakeDag(
@@ -154,7 +158,7 @@ def test_sftp_to_snowflake(run_dag, s3, sftp, raw, tmp_path):
         )
         add = factory.build_tenant_year_resource_taskgroup
         add("0123", 2027, "map", file_pattern="*.jsonl")
-        add(255901001, 2027, "map", file_pattern="*.txt", transform_script={script(tmp_path / "s.py", to_json)!r})
+        add(255901001, 2027, "map", file_pattern="*.txt", transform_script={to_json!r})
         dag = factory.dag
     """
 

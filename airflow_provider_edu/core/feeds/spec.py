@@ -46,7 +46,7 @@ class FeedSpec:
         files. ``"merge"`` matches those of new files to the scope's rows by ``keys``.
     :param keys: For a merge, the columns that identify a row within the scope.
     :param newest_by: For a merge, the column whose greatest value picks among rows with one key.
-    :param shape: ``"columns"`` gives each field a column. ``"raw"`` puts each row as JSON in the column ``v``.
+    :param shape: ``"columns"`` gives each field a column. ``"raw"`` puts each row as JSON in ``v``.
     :param types: Types by column, as for ``File``. All other columns are text.
     :param delete_source: Whether files are deleted once they are loaded.
     :param transform_script: A program that is given an input and an output folder, or a :class:`Transform`.

@@ -42,7 +42,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class BadRow:
-    """A row that can't be loaded. ``text`` holds its cells, so it goes to the reject file and nowhere else."""
+    """A row that can't be loaded. ``text`` holds its cells, so it goes only to the reject file."""
 
     origin: Origin
     line: int

@@ -1,8 +1,9 @@
 """
 Finds where the records of delimited text end.
 
-Arrow's parser is quick, but it takes a misplaced quote without a word and runs rows together. So it only gets
-text whose quotes are all regular, which is checked here at once for a whole block. The rest is rewritten first.
+Arrow's parser is quick, but it takes a misplaced quote without a word and runs rows together. So it only
+gets text whose quotes are all regular, which is checked here for a whole block at once. Other text is
+rewritten first.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ class Records:
     :param ends: The position after each.
     :param lines: The line on which each starts.
     :param quotes: The position of each quote.
-    :param broken: The text of lines that have a quote without an end, by number. They are blank in ``block``.
+    :param broken: The lines that have a quote without an end, by number. They are blank in ``block``.
     """
 
     block: Block
@@ -46,7 +47,7 @@ class Records:
 
 
 class Grammar:
-    """Delimited text as people write it: RFC 4180, with spaces around quoted fields and quotes in bare ones."""
+    """RFC 4180 as people write it: with spaces around quoted fields, and quotes in bare ones."""
 
     def __init__(self, separator: bytes) -> None:
         self.separator = separator

@@ -41,8 +41,8 @@ def parse_type(spelling: str) -> pa.DataType:
         if int(found[3] or 0) <= int(found[2]) <= 38 and int(found[2]):
             return pa.decimal128(int(found[2]), int(found[3] or 0))
     raise ConfigurationError(
-        f"{spelling!r} is not a type. Use text, integer, float, decimal(p,s), boolean, date, time, timestamp, "
-        "timestamptz or json"
+        f"{spelling!r} is not a type. Use text, integer, float, decimal(p,s), boolean, date, time, "
+        "timestamp, timestamptz or json"
     )
 
 

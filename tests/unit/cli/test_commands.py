@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -51,9 +52,14 @@ def test_load_shows_a_bar_on_a_terminal(saved, duckdb_conn):
     words = ["load", saved("a,b\n1\n").path, "--conn-id", duckdb_conn, "--table", "raw.t", "--pad-short-rows"]
 
     command = [sys.executable, "-m", "airflow", "edu", *words]
-    subprocess.run(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
+    shown = b""
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # That is how a terminal ends.
+            while data := os.read(screen, 1 << 16):
+                shown += data
 
-    assert "Loading raw.t" in os.read(screen, 1 << 16).decode()
+    assert b"Loading raw.t" in shown
     assert read(Table("t", duckdb_conn, Metadata("raw"))).read_all().to_pylist() == [{"a": 1, "b": None}]
 
 

@@ -246,6 +246,7 @@ def test_rows_from_arrow_a_query_and_another_warehouse(duckdb_conn, postgres_con
 
 
 def test_in_a_task_a_retry_repeats_no_append(run_dag, saved, duckdb_conn):
+    path = saved("n\n1").path
     run = run_dag(
         f"""
         from airflow.sdk import DAG, task
@@ -256,7 +257,7 @@ def test_in_a_task_a_retry_repeats_no_append(run_dag, saved, duckdb_conn):
             @task(retries=1, retry_delay=0)
             def twice(ti):
                 for _ in range(2):
-                    load(File({saved("n" + chr(10) + "1").path!r}), Table("t", {duckdb_conn!r}), if_exists="append")
+                    load(File({path!r}), Table("t", {duckdb_conn!r}), if_exists="append")
                 assert ti.try_number == 2
 
             twice()

@@ -280,8 +280,12 @@ def test_a_feed_without_news_for_too_long_fails(feed, disk):
 
 def test_a_transform_works_on_copies(feed, disk):
     source = disk.put("0123/a.txt", "1")
-    script = "import sys, pathlib as p; a = p.Path(sys.argv[1], 'a.txt'); a.unlink(); p.Path(sys.argv[2], 'b.csv').write_text('id\\n7')"
-    feed.transform_script = Transform([sys.executable, "-c", script])
+
+    def convert(raw, processed):
+        (raw / "a.txt").write_text("spoilt")
+        (processed / "b.csv").write_text("id\n7")
+
+    feed.transform_script = Transform(convert)
 
     assert run(feed) == LoadResult(1, 1, 0)
     assert (rows(feed, "id"), source.read_text(), run(feed)) == ([("7",)], "1", None)
