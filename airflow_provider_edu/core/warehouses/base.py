@@ -25,9 +25,9 @@ from airflow_provider_edu.core.warehouses.incoming import Incoming
 from airflow_provider_edu.core.warehouses.ledger import Ledger, LedgerEntry
 from airflow_provider_edu.core.warehouses.modes import Mode
 from airflow_provider_edu.core.warehouses.streams import spooled
-from airflow_provider_edu.core.warehouses.writing import Write
+from airflow_provider_edu.core.warehouses.writing import Source, Write
 from airflow_provider_edu.exceptions import ConfigurationError, WarehouseError
-from airflow_provider_edu.model import Metadata, Query, Table
+from airflow_provider_edu.model import Metadata, Table
 
 
 class Warehouse(Database):
@@ -90,7 +90,7 @@ class Warehouse(Database):
     def write(
         self,
         table: Table,
-        source: pa.RecordBatchReader | Table | Query,
+        source: Source,
         mode: Mode,
         *,
         add_columns: bool = False,

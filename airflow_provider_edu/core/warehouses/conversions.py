@@ -91,7 +91,7 @@ def _changes(warehouse: Warehouse, source: StoredColumn, target: StoredColumn) -
         return (
             f"{value} NOT LIKE '____-__-__%' OR {instant(stored) if shifted else stored} <> {instant(value)}"
         )
-    return f"LOWER({_as(warehouse, stored, target, source)}) <> LOWER({value})"
+    return f"COALESCE(LOWER({_as(warehouse, stored, target, source)}), '?') <> LOWER({value})"
 
 
 def _widens(source: pa.DataType, target: pa.DataType) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -98,14 +99,14 @@ class Database(ABC):
 
     def _run_all(self, sql: str, parameters: Mapping[str, Any] | None) -> pa.RecordBatchReader | None:
         rows = None
-        for statement in self.syntax.split(sql):
+        for statement in self._statements(sql, parameters):
             for _ in rows or ():  # A query has its effects and its errors only as it is read.
                 pass
-            rows = self._stream(self._bind(statement, parameters))
+            rows = self._stream(statement)
         return rows
 
-    def _bind(self, statement: str, parameters: Mapping[str, Any] | None) -> str:
-        return self.syntax.bind(statement, parameters)
+    def _statements(self, sql: str, parameters: Mapping[str, Any] | None) -> Iterable[str]:
+        return [self.syntax.bind(statement, parameters) for statement in self.syntax.split(sql)]
 
     def _stream(self, statement: str) -> pa.RecordBatchReader | None:
         with self._calling(statement):
@@ -145,6 +146,11 @@ class Database(ABC):
                 raise scrubbed from None
             finally:
                 scrubbed.__context__ = None  # Not every log handler honours "from None".
+
+
+def keep_quiet(driver: str) -> None:
+    """Keep a driver from logging statements, and so the values in them, when Airflow logs at debug level."""
+    logging.getLogger(driver).setLevel(logging.WARNING)
 
 
 def _failing(error: Exception) -> Iterator[pa.RecordBatch]:

@@ -191,7 +191,7 @@ class DuckDB(Warehouse):
 
     def _works(self, view: str, connection: duckdb.DuckDBPyConnection | None = None) -> bool:
         try:
-            (connection or self._db).execute(f"SELECT * FROM {view} LIMIT 0")
+            (connection or self._db).execute(f"SELECT * FROM {view} LIMIT 0").fetchall()
         except duckdb.Error:
             return False
         return True

@@ -59,18 +59,19 @@ class Failure:
     :param sqlstate: Its SQLSTATE.
     :param message: Its text, which may hold values.
     :param facts: What is known to hold none, such as a column's name or a position.
-    :param about_statement: Whether the text is about the statement, where no SQLSTATE says so.
+    :param about_statement: Whether the text is about the statement. By default the SQLSTATE tells.
     """
 
     kind: str
     sqlstate: str = ""
     message: str = ""
     facts: Iterable[str] = ()
-    about_statement: bool = False
+    about_statement: bool | None = None
 
     def scrubbed(self, conn_id: str, sql: str, syntax: Syntax) -> StatementError:
         """Return the error to raise in place of the driver's."""
-        if self.message and (self.about_statement or self.sqlstate.startswith(_ABOUT_THE_STATEMENT)):
+        by_state = self.about_statement is None and self.sqlstate.startswith(_ABOUT_THE_STATEMENT)
+        if self.message and (self.about_statement or by_state):
             text = _without_values(" ".join(self.message.split()), sql, syntax)
         else:
             condition = _CONDITIONS.get(self.sqlstate) or _CONDITIONS.get(self.sqlstate[:2])

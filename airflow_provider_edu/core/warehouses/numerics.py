@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_edu.core.warehouses.columns import decimal_type
-from airflow_provider_edu.core.warehouses.streams import spooled
+from airflow_provider_edu.core.warehouses.streams import recast, spooled
 
 
 def with_decimals(
@@ -37,4 +37,4 @@ def with_decimals(
     for position, (whole, scale) in digits.items():
         if decimal := decimal_type(max(whole + scale, 38), scale):
             schema = schema.set(position, schema.field(position).with_type(decimal))
-    return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in rows))
+    return recast(schema, rows)

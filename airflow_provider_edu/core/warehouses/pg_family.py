@@ -8,13 +8,20 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from airflow_provider_edu.core.warehouses.base import Warehouse
-from airflow_provider_edu.core.warehouses.columns import Columns, Stage, StoredColumn, names
+from airflow_provider_edu.core.warehouses.columns import Columns, Stage, StoredColumn, decimal_type, names
 from airflow_provider_edu.core.warehouses.conversions import converted, refuse_changes
 from airflow_provider_edu.core.warehouses.errors import Failure
 from airflow_provider_edu.core.warehouses.views import DependentViewError
 from airflow_provider_edu.exceptions import CheckError, ConfigurationError
 from airflow_provider_edu.model import Metadata, Table
+
+
+def numeric_type(modifier: int) -> pa.DataType | None:
+    """Return the decimal for a NUMERIC's type modifier, if that gives a size."""
+    return decimal_type(*divmod(modifier - 4, 1 << 16)) if modifier >= 4 else None
 
 
 class PostgresFamily(Warehouse):
@@ -115,6 +122,10 @@ class PostgresFamily(Warehouse):
         ):
             views[column.lower()].append(f"{schema}.{view}")
         return views
+
+    def _dependents(self, table: Table) -> str:
+        """Spell the views, indexes, constraints, triggers and policies that hang on a table."""
+        return f"pg_depend WHERE refobjid = {self._oid(table)} AND deptype <> 'i'"
 
     @abstractmethod
     def _retype(self, table: Table, old: StoredColumn, new: StoredColumn) -> None:

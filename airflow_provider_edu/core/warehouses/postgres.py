@@ -18,18 +18,17 @@ from airflow_provider_edu.core.warehouses.columns import (
     Columns,
     Stage,
     StoredColumn,
-    decimal_type,
     quoted,
 )
 from airflow_provider_edu.core.warehouses.errors import Failure
 from airflow_provider_edu.core.warehouses.numerics import with_decimals
-from airflow_provider_edu.core.warehouses.pg_family import PostgresFamily
+from airflow_provider_edu.core.warehouses.pg_family import PostgresFamily, numeric_type
 from airflow_provider_edu.core.warehouses.statements import Syntax
 from airflow_provider_edu.exceptions import WarehouseError, needs_extra
 from airflow_provider_edu.model import Table
 
 _SETTINGS = (
-    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET standard_conforming_strings = on; "
+    "SET DateStyle = 'ISO'; SET standard_conforming_strings = on; "
     "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error"
 )
 _ERROR_FIELDS = {
@@ -188,7 +187,7 @@ class Postgres(PostgresFamily):
         [(alike,)] = self.rows(
             f"SELECT NOT EXISTS (SELECT {traits} FROM pg_class WHERE oid = {old} "
             f"EXCEPT SELECT {traits} FROM pg_class WHERE oid = {self._oid(new)}) "
-            f"AND NOT EXISTS (SELECT FROM pg_depend WHERE refobjid = {old} AND deptype <> 'i') "
+            f"AND NOT EXISTS (SELECT FROM {self._dependents(table)}) "
             f"AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = {old}) "
             f"AND NOT EXISTS (SELECT FROM pg_description WHERE objoid = {old}) "
             f"AND NOT EXISTS (SELECT FROM pg_publication WHERE puballtables) "
@@ -225,8 +224,7 @@ def _with_text(statement: str, as_text: Sequence[bool]) -> str:
 def _arrow_type(field: pa.Field) -> pa.DataType:
     if not _is_numeric(field):
         return field.type
-    size = int(field.metadata.get(b"POSTGRESQL:typmod", -1)) - 4
-    return (size >= 0 and decimal_type(size >> 16, size & 0xFFFF)) or pa.string()
+    return numeric_type(int(field.metadata.get(b"POSTGRESQL:typmod", -1))) or pa.string()
 
 
 def _typed(reader: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -1,13 +1,21 @@
-"""Streams of Arrow batches: parked on disk, or gathered into larger pieces."""
+"""Streams of Arrow batches: parked on disk, gathered into larger pieces, or given their final types."""
 
 from __future__ import annotations
 
+import io
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import pyarrow as pa
 
+from airflow_provider_edu.exceptions import WarehouseError
+
+T = TypeVar("T")
+
 _SPOOL_IN_MEMORY_BYTES = 8 << 20
+_PARQUET_PIECE_BYTES = 64 << 20
 
 
 def spooled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -42,3 +50,65 @@ def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]
             held, held_bytes = [], 0
     if held:
         yield pa.Table.from_batches(held)
+
+
+def settled(
+    names: Sequence[str],
+    batches: Iterable[pa.RecordBatch],
+    choices: Sequence[Sequence[pa.DataType]],
+) -> pa.RecordBatchReader:
+    """
+    Give each column the first of its choices that holds all its values.
+
+    Only the last row settles that, so where there is a choice the rows wait on disk.
+    """
+    choices = [list(types) for types in choices]
+
+    def narrowing() -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for types, array in zip(choices, batch.columns, strict=True):
+                while len(types) > 1 and not _holds(types[0], array):
+                    del types[0]
+            yield batch
+
+    rows = spooled(narrowing()) if any(len(types) > 1 for types in choices) else batches
+    return recast(pa.schema((name, types[0]) for name, types in zip(names, choices, strict=True)), rows)
+
+
+def recast(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.RecordBatchReader:
+    """Give batches the names and types of a schema. A value that would change raises."""
+
+    def cast(array: pa.Array, field: pa.Field) -> pa.Array:
+        try:
+            return array if array.type == field.type else array.cast(field.type)
+        except pa.ArrowException:
+            raise WarehouseError(
+                f"Column {field.name!r} has a value that can't be read as {field.type}. Cast it to text"
+            ) from None
+
+    return pa.RecordBatchReader.from_batches(
+        schema, (pa.record_batch(list(map(cast, batch.columns, schema)), schema) for batch in batches)
+    )
+
+
+def send_as_parquet(rows: pa.RecordBatchReader, send: Callable[[str, bytes], T]) -> list[T]:
+    """Hand rows to ``send`` as named Parquet files, making each while the one before is on its way."""
+    import pyarrow.parquet as pq
+
+    sending: list[Future[T]] = []
+    with ThreadPoolExecutor(1, thread_name_prefix="edu-upload") as pool:
+        for number, piece in enumerate(gathered(rows, _PARQUET_PIECE_BYTES)):
+            sink = io.BytesIO()
+            pq.write_table(piece, sink, compression="snappy", store_schema=False)
+            if sending:
+                sending[-1].result()
+            sending.append(pool.submit(send, f"{number}.parquet", sink.getvalue()))
+    return [sent.result() for sent in sending]
+
+
+def _holds(arrow_type: pa.DataType, array: pa.Array) -> bool:
+    try:
+        array.cast(arrow_type)
+    except pa.ArrowException:
+        return False
+    return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -32,6 +33,19 @@ if TYPE_CHECKING:
 STAGE_PREFIX = "_edu_stage_"
 
 
+class ServerRows(ABC):
+    """Rows that the warehouse fetches by itself."""
+
+    schema: pa.Schema
+
+    @abstractmethod
+    def fill(self, warehouse: Warehouse, stage: Stage) -> int:
+        """Put the rows in an empty stage that has the columns of ``schema``, and return their number."""
+
+
+Source = pa.RecordBatchReader | Table | Query | ServerRows
+
+
 @dataclass
 class Write:
     """The steps of :meth:`Warehouse.write`, which describes the arguments."""
@@ -48,25 +62,29 @@ class Write:
         self.target = self.warehouse.identifier(self.table)
         self.ledger = self.warehouse.ledger(self.table)
 
-    def run(self, source: pa.RecordBatchReader | Table | Query) -> int:
+    def run(self, source: Source) -> int:
         """Write the source's rows, and return their number."""
         warehouse = self.warehouse
-        with self.session() as existing:
+        with self._session() as existing:
             if isinstance(source, Table | Query):
                 stage = self.stage_query(self._select(source))
                 self._check_names(stage.columns, existing)
+            elif isinstance(source, ServerRows):
+                stage = self._empty_stage(self._columns_for(source.schema, existing))
+                stage.count = source.fill(warehouse, stage)
             else:
                 rows = Incoming(source, warehouse.max_precision)
-                columns = by_name(map(warehouse.column_for, rows.schema))
-                self._check_names(columns, existing)
+                columns = self._columns_for(rows.schema, existing)
                 if self._can_skip_stage(columns, existing):
                     return self._write_directly(rows, columns, existing)
-                stage = self._stage_rows(rows, columns)
-            self.publish(stage, existing)
+                stage = self._empty_stage(columns)
+                warehouse.load(stage.table, list(columns.values()), rows)
+                stage.count = rows.count
+            self._publish(stage, existing)
             return stage.count
 
     @contextmanager
-    def session(self) -> Iterator[Columns]:
+    def _session(self) -> Iterator[Columns]:
         """Get ready to write, yield the table's columns, and leave no stage behind."""
         warehouse = self.warehouse
         if warehouse.in_transaction:
@@ -101,6 +119,11 @@ class Write:
         for statement in setup:
             self.warehouse.execute(statement, source.parameters)
         return self.warehouse.syntax.bind(query, source.parameters)
+
+    def _columns_for(self, schema: pa.Schema, existing: Columns) -> Columns:
+        columns = by_name(map(self.warehouse.column_for, schema))
+        self._check_names(columns, existing)
+        return columns
 
     def _check_names(self, columns: Columns, existing: Columns) -> None:
         warehouse, mode = self.warehouse, self.mode
@@ -149,16 +172,9 @@ class Write:
         self._stages.append(self.warehouse.identifier(table))
         return table
 
-    def empty_stage(self, columns: Columns) -> Stage:
-        """Create a stage with the given columns."""
+    def _empty_stage(self, columns: Columns) -> Stage:
         table = self._create_stage(f"({declarations(columns.values())})")
         return Stage(table, self.warehouse.identifier(table), columns, 0)
-
-    def _stage_rows(self, rows: Incoming, columns: Columns) -> Stage:
-        stage = self.empty_stage(columns)
-        self.warehouse.load(stage.table, list(columns.values()), rows)
-        stage.count = rows.count
-        return stage
 
     def stage_query(self, query: str) -> Stage:
         """Stage the rows of a query."""
@@ -166,7 +182,7 @@ class Write:
         sql = self.warehouse.identifier(table)
         return Stage(table, sql, self.warehouse.columns_of(table), self.warehouse.count(sql))
 
-    def publish(self, stage: Stage, existing: Columns) -> None:
+    def _publish(self, stage: Stage, existing: Columns) -> None:
         """Check the staged rows, shape the table, and then change its rows in one transaction."""
         warehouse, mode = self.warehouse, self.mode
         entries = self._approve(stage.count, self._count_replaced(existing))
@@ -189,16 +205,21 @@ class Write:
 
     def _replace(self, stage: Stage, existing: Columns, entries: Sequence[LedgerEntry]) -> None:
         warehouse = self.warehouse
-        if not existing:
-            self.ledger.forget()
-        if warehouse.writes_in_one_transaction or not same_shape(stage.columns, existing):
-            # Where DDL commits, the entries come a moment after the rows. A replace is safe to repeat.
+        if warehouse.writes_in_one_transaction:
+            if not existing:
+                self.ledger.forget()
             warehouse.replace(self.table, existing, stage)
             self.ledger.add(entries)
             return
+        if not existing:
+            self._create(stage.columns)
         with self._publishing(entries):
-            self._delete_replaced(existing)
-            self._insert(stage, existing)
+            existing = warehouse.columns_of(self.table)  # Another replace may have come first.
+            if same_shape(stage.columns, existing):
+                self._delete_replaced(existing)
+                self._insert(stage, existing)
+            else:
+                warehouse.replace(self.table, existing, stage)
 
     def _create(self, columns: Columns) -> None:
         self.ledger.forget()
@@ -206,6 +227,7 @@ class Write:
 
     def _extend(self, stage: Stage, existing: Columns) -> Columns:
         """Create the table or its new columns, and return what it has then."""
+        known = set(existing)
         if not existing:
             self._create(stage.columns)
             existing = self.warehouse.columns_of(self.table)  # Another load may have been first.
@@ -214,14 +236,15 @@ class Write:
             if key not in existing:
                 self.warehouse.add_column(self.table, column)
         columns = self.warehouse.columns_of(self.table)
-        refuse_changes(self.warehouse, stage, columns, str(self.table))
+        raced = {key: column for key, column in columns.items() if key not in known}
+        refuse_changes(self.warehouse, stage, raced, str(self.table))
         return columns
 
     def _approve(self, staged: int, replaced: int) -> Sequence[LedgerEntry]:
-        entries = self.record() if self.record else []
-        self.ledger.refuse_repeat(entries)
         if self.before_publish:
             self.before_publish(staged, replaced)
+        entries = self.record() if self.record else []
+        self.ledger.refuse_repeat(entries)
         return entries
 
     @contextmanager
