@@ -150,9 +150,8 @@ def _report(subject: _Subject, failures: list[str]) -> None:
 @contextmanager
 def _open(dataset: Table | pa.Table) -> Iterator[_Subject]:
     if isinstance(dataset, Table):
-        columns = Columns.of(dataset)
-        columns.find([])
         with open_warehouse(dataset.conn_id) as warehouse:
+            columns = Columns.of(dataset, warehouse)
             yield _Subject(columns, warehouse.identifier(dataset), warehouse.quote, warehouse.query)
         return
     import duckdb

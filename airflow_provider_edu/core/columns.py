@@ -1,11 +1,13 @@
 """Finds the columns that a user names, and picks them for an append or a merge."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
 from airflow_provider_edu.core.records.names import column_name, column_names, shorten
 from airflow_provider_edu.core.warehouses import open_warehouse
+from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.exceptions import ColumnMismatchError, ConfigurationError, NotFoundError, listing
 from airflow_provider_edu.model import Query, Table
 
@@ -25,11 +27,10 @@ class Columns:
     max_bytes: int | None = None
 
     @classmethod
-    def of(cls, table: Table) -> "Columns":
+    def of(cls, table: Table, warehouse: Warehouse) -> "Columns":
         """Look a table up."""
-        with open_warehouse(table.conn_id) as warehouse:
-            schema = warehouse.schema_of(table)
-            return cls(table, None if schema is None else schema.names, warehouse.max_name_bytes)
+        schema = warehouse.schema_of(table)
+        return cls(table, None if schema is None else schema.names, warehouse.max_name_bytes)
 
     def spell(self, name: str) -> str:
         """Return the table's own spelling of a name, or else the one that a load would give it."""
@@ -68,29 +69,38 @@ def pick_columns(
     :param needed: Columns of the target that are taken even if ``columns`` leaves them out.
     :param add_columns: Whether ``columns`` may name some that the target lacks.
     """
-    have, want = Columns.of(source), Columns.of(target)
-    have.find([])
-    if want.names is None:
-        want.names = have.names
-        add_columns = True
+    with open_warehouse(source.conn_id) as warehouse:
+        have = Columns.of(source, warehouse)
+        with (
+            nullcontext(warehouse)
+            if target.conn_id == source.conn_id
+            else open_warehouse(target.conn_id) as other
+        ):
+            want = Columns.of(target, other)
+        exists = want.names is not None
+        want.names = known = want.names or have.names or []
+        taken = _pair(have, want, columns, needed)
+        if columns and exists and not add_columns and (new := [name for name in taken if name not in known]):
+            advice = "Set add_columns=True to add them."
+            raise ColumnMismatchError(f"The rows for {target}", known, [*known, *new], advice)
+        keys = [want.spell(name) for name in needed]
+        if list(taken) == list(taken.values()) == have.names:
+            return source, keys
+        picks = ", ".join(f"{warehouse.quote(old)} AS {warehouse.quote(new)}" for new, old in taken.items())
+        return Query(f"SELECT {picks} FROM {warehouse.identifier(source)}", source.conn_id), keys
+
+
+def _pair(
+    have: Columns, want: Columns, columns: Sequence[str] | Mapping[str, str] | None, needed: Sequence[str]
+) -> dict[str, str]:
+    """Return the source's column for each of the target's that gets one."""
     listed = as_names(columns or have.names)
     renamed = list(columns.values()) if columns and isinstance(columns, Mapping) else listed
     taken = dict(zip(map(want.spell, renamed), have.find(listed), strict=True))
     if len(taken) < len(listed):
-        raise ConfigurationError(f"Two columns of {source} would go into one column of {target}")
-    keys = [want.spell(name) for name in needed]
-    absent = [name for name, key in zip(needed, keys, strict=True) if key not in taken]
-    taken.update(zip(map(want.spell, absent), have.find(absent), strict=True))
-    known = want.names or []
-    if columns and not add_columns and (new := [name for name in taken if name not in known]):
-        raise ColumnMismatchError(
-            f"{source} against {target}", known, [*known, *new], "Set add_columns=True to add them"
-        )
-    if list(taken) == list(taken.values()) == have.names:
-        return source, keys
-    with open_warehouse(source.conn_id) as warehouse:
-        picks = ", ".join(f"{warehouse.quote(old)} AS {warehouse.quote(new)}" for new, old in taken.items())
-        return Query(f"SELECT {picks} FROM {warehouse.identifier(source)}", source.conn_id), keys
+        raise ConfigurationError(f"Two columns of {have.table} would go into one column of {want.table}")
+    absent = [name for name in needed if want.spell(name) not in taken]
+    return taken | dict(zip(map(want.spell, absent), have.find(absent), strict=True))
 
 
 def as_names(names: object) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from airflow_provider_edu.core.warehouses.base import Warehouse
@@ -17,10 +17,11 @@ class Bindings:
     Hands a template its variables, and collects the values that it uses.
 
     :param warehouse: Where the SQL will run.
+    :param prepare: Is given each argument that the template prints, and may turn it into a table.
     """
 
-    def __init__(self, warehouse: Warehouse) -> None:
-        self.warehouse = warehouse
+    def __init__(self, warehouse: Warehouse, prepare: Callable[[Any], Any]) -> None:
+        self.warehouse, self.prepare = warehouse, prepare
         self.values: dict[str, Any] = {}
 
     def variables(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,7 +41,7 @@ class Bindings:
 
     def spell(self, value: Any) -> str:
         """Return what stands in the SQL for a value."""
-        if isinstance(value, Table):
+        if isinstance(value := self.prepare(value), Table):
             return self.warehouse.identifier(value)
         name = f"{_PLACEHOLDER}{len(self.values)}"
         self.values[name] = value

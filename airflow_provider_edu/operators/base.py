@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow.sdk import BaseOperator, XComArg
+from airflow.sdk import XComArg
 from airflow.sdk.bases.decorator import get_unique_task_id
 
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, Metadata, Query, Table
 from airflow_provider_edu.operators.assets import assets_in
+from airflow_provider_edu.operators.text import TextOperator
 
 if TYPE_CHECKING:
     import jinja2
@@ -52,7 +53,7 @@ class Withheld:
         return str(value) if isinstance(value, (*_REFERENCES, XComArg)) else f"<{type(value).__name__}>"
 
 
-class AqlOperator(BaseOperator):
+class AqlOperator(TextOperator):
     """
     Base of the ``aql`` operators. A subclass stores its template fields before it calls this constructor.
 
@@ -76,8 +77,6 @@ class AqlOperator(BaseOperator):
         super().__init__(task_id=task_id or self._new_task_id(kwargs), **kwargs)
         if not running:
             wait_for(self, fields, upstream_tasks)
-        if self.render_template_as_native_obj is None:
-            self.render_template_as_native_obj = False
 
     @classmethod
     def partial(cls, *, task_id: str | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
@@ -113,15 +112,28 @@ class AqlOperator(BaseOperator):
         seen_oids = set() if seen_oids is None else seen_oids
         if id(content) in seen_oids or is_frame(content):
             return content
-        if isinstance(content, str):
-            # Airflow passes the DAG's environment, which may be a native one.
-            jinja_env = self.get_template_env()
-        elif isinstance(content, (*_REFERENCES, Withheld)):
-            content = copy.copy(content)
-            for name in content.template_fields:
-                setattr(content, name, self.render_template(getattr(content, name), context, None, seen_oids))
-            return content
-        return super().render_template(content, context, jinja_env, seen_oids)
+        if not isinstance(content, (*_REFERENCES, Withheld)):
+            return super().render_template(content, context, jinja_env, seen_oids)
+        rendered = copy.copy(content)
+        for name in content.template_fields:
+            setattr(
+                rendered, name, self.render_template(getattr(content, name), context, jinja_env, seen_oids)
+            )
+        if isinstance(rendered, Table) and not (rendered.name or rendered.temp):
+            raise ConfigurationError(f"The table name {content.name} rendered as empty")
+        return rendered
+
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        super()._do_render_template_fields(parent, template_fields, *args, **kwargs)
+        # Failing here keeps Airflow from recording a frame that was passed by mistake.
+        for name in template_fields:
+            value = getattr(parent, name)
+            if not isinstance(value, Withheld) and any(map(is_frame, leaves(value))):
+                raise ConfigurationError(
+                    f"{name} can't be a frame. Give the task that makes it an output_table"
+                )
 
     def output_table_for(
         self, table: Table, context: Context, conn_id: str | None = None, label: str = ""
@@ -140,8 +152,6 @@ class AqlOperator(BaseOperator):
 
         if not isinstance(table, Table):
             raise ConfigurationError(f"{self.task_id} writes to a Table, not to a {type(table).__name__}")
-        if not (table.name or table.temp):
-            raise ConfigurationError(f"The name of the table that {self.task_id} writes rendered as empty")
         table = replace(table, conn_id=table.conn_id or conn_id or "")
         if not table.conn_id:
             raise ConfigurationError(f"The table that {self.task_id} writes needs a conn_id")

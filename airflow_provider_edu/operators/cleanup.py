@@ -13,7 +13,7 @@ from airflow.sdk.definitions._internal.contextmanager import DagContext
 
 from airflow_provider_edu.exceptions import CheckError
 from airflow_provider_edu.model import Table
-from airflow_provider_edu.operators.base import TEMPORARY_TABLES, AqlOperator, leaves
+from airflow_provider_edu.operators.base import TEMPORARY_TABLES, AqlOperator, Withheld, leaves
 from airflow_provider_edu.operators.decorated import map_values
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ class CleanupOperator(AqlOperator):
         skip_on_failure: bool = True,
         **kwargs: Any,
     ) -> None:
-        self.tables_to_cleanup = tables_to_cleanup or []
+        self.tables_to_cleanup = Withheld(tables_to_cleanup or [])
+        self.takes_all = not tables_to_cleanup
         if dag := kwargs.get("dag") or DagContext.get_current():
             # It follows the whole DAG, so a group that held it would be both before and after others.
             kwargs["task_group"] = dag.task_group
@@ -72,7 +73,7 @@ class CleanupOperator(AqlOperator):
     def execute(self, context: Context) -> None:
         from airflow_provider_edu.core.temporary import KEPT_FOR, Origin, drop_temporary, run_key
 
-        ti = context["ti"]
+        ti, listed = context["ti"], _temporary(self.tables_to_cleanup.value)
         failed = ti.get_ti_count(
             ti.dag_id,
             task_ids=sorted(self.upstream_task_ids),
@@ -85,12 +86,12 @@ class CleanupOperator(AqlOperator):
 
         def is_unwanted(origin: Origin) -> bool:
             if origin.run == run_key(ti.run_id):
-                return not (failed or self.tables_to_cleanup)
+                return self.takes_all and not failed
             return origin.expired and has_ended(origin.run)
 
         makers = [task.task_id for task in self.dag.tasks if _makes_tables(task)]
         made = _temporary(ti.xcom_pull(task_ids=makers, key=TEMPORARY_TABLES))
-        chosen = _temporary(self.tables_to_cleanup) if self.tables_to_cleanup else made
+        chosen = made if self.takes_all else listed
         drop_temporary([] if failed else chosen, ti.dag_id, beside=made, is_unwanted=is_unwanted)
         if failed and self.on_failure_fail_dagrun:
             raise CheckError("A task failed. With on_failure_fail_dagrun, this task decides the run's state")

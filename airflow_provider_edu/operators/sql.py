@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,8 +69,6 @@ class SqlTemplateOperator(FunctionCallOperator):
         conn_id = self.connection_of(tables) or getattr(self.output_table, "conn_id", None)
         if not conn_id:
             raise ConfigurationError(f"{self.task_id} needs a conn_id, or a table that has one")
-        labels = map("input {}".format, count())
-        variables = map_values(variables, lambda value: self._as_table(value, conn_id, context, labels))
         modifier = self.query_modifier or QueryModifier()
         with open_warehouse(conn_id) as warehouse:
             sql, values = self._render_sql(template, variables, warehouse, context)
@@ -97,15 +95,17 @@ class SqlTemplateOperator(FunctionCallOperator):
                 variables[name] = value
         return sql, map_values({**variables, **returned}, lambda value: value)
 
-    def _as_table(self, value: Any, conn_id: str, context: Context, labels: Iterator[str]) -> Any:
+    def _as_table(self, value: Any, conn_id: str, context: Context, loaded: dict[int, Table]) -> Any:
         """Check a table, or make one of a frame or a file. Other values pass."""
         if is_frame(value) or isinstance(value, File):
             from airflow_provider_edu.core import load
             from airflow_provider_edu.core.frames import to_arrow
 
-            table = self.output_table_for(self.placed(Table()), context, conn_id, next(labels))
-            load(value if isinstance(value, File) else to_arrow(value), table, allow_empty=True)
-            return table
+            if id(value) not in loaded:
+                table = self.output_table_for(self.placed(Table()), context, conn_id, f"input {len(loaded)}")
+                load(value if isinstance(value, File) else to_arrow(value), table, allow_empty=True)
+                loaded[id(value)] = table
+            return loaded[id(value)]
         if isinstance(value, Table) and self.input_table(value, conn_id).conn_id != conn_id:
             raise ConfigurationError(
                 f"{self.task_id} runs on {conn_id}, but the table {value} is on {value.conn_id}. "
@@ -120,7 +120,9 @@ class SqlTemplateOperator(FunctionCallOperator):
 
         from airflow_provider_edu.core.sql_template import Bindings
 
-        bindings = Bindings(warehouse)
+        bindings = Bindings(
+            warehouse, partial(self._as_table, conn_id=warehouse.conn_id, context=context, loaded={})
+        )
         self.render_template_as_native_obj = False  # The arguments are rendered by now, and SQL is text.
         environment = self.get_template_env().overlay(finalize=bindings.finalize)
         if isinstance(template, Path) or (

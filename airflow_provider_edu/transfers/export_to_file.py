@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_edu.exceptions import ConfigurationError
@@ -12,7 +13,7 @@ from airflow_provider_edu.operators.base import AqlOperator, Withheld, is_frame
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
-_FOUND_FREE = "found_free"
+_CLAIMED = "claimed_file"
 
 
 class ExportToFileOperator(AqlOperator):
@@ -48,17 +49,25 @@ class ExportToFileOperator(AqlOperator):
             source = self.input_table(source)
         if not isinstance(self.output_file, File):
             raise ConfigurationError(f"output_file must be a File, not a {type(self.output_file).__name__}")
-        own = self.if_exists == "exception" and self._is_own_file(context)
-        return export(source, self.output_file, if_exists="replace" if own else self.if_exists)
+        if self.if_exists != "exception":
+            return export(source, self.output_file, if_exists=self.if_exists)
+        with self._claim(context) as is_own:
+            return export(source, self.output_file, if_exists="replace" if is_own else "exception")
 
-    def _is_own_file(self, context: Context) -> bool:
-        """Tell whether an earlier try found the name free. It may have been killed just after writing."""
+    @contextmanager
+    def _claim(self, context: Context) -> Iterator[bool]:
+        """Yield whether the file is an earlier try's, which may have been killed just after writing it."""
         from airflow_provider_edu.core.files import open_files
 
         state = context["task_state_store"]
-        if state.get(_FOUND_FREE) == self.output_file.path:
-            return True
+        if state.get(_CLAIMED) == self.output_file.path:
+            yield True
+            return
         with open_files(self.output_file) as files:
             if not files.entries:
-                state.set(_FOUND_FREE, self.output_file.path)
-        return False
+                state.set(_CLAIMED, self.output_file.path)
+        try:
+            yield False
+        except Exception:
+            state.delete(_CLAIMED)
+            raise

@@ -110,5 +110,5 @@ class LoadFileOperator(AqlOperator):
         if self.delete_source or self.max_rejected or self.reject_file:
             raise ConfigurationError("delete_source, max_rejected and reject_file need an output_table")
         remedy = "Give the task an output_table"
-        rows = small_table(read(file), remedy)
+        rows = small_table(read(file, normalize_sep=self.ndjson_normalize_sep), remedy)
         return for_xcom(to_frame(rows, "pandas", self.columns_names_capitalization), remedy)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_edu import example_dags
+from tests.fakes import orders
 from tests.fixtures.aql import Database
 
 EXAMPLES = Path(example_dags.__file__).parent
@@ -24,31 +25,14 @@ def name_warehouse(monkeypatch):
 
 def test_orders_tutorial(run_dag, any_db, s3, name_warehouse):
     name_warehouse(any_db.conn_id)
-    s3.put(
-        "orders.csv",
-        "order_id,customer_id,purchase_date,amount\n"
-        "ORDER1,CUST1,1/1/2021,100\nORDER2,CUST2,2/2/2022,200\nORDER3,CUST3,3/3/2023,300\n",
-    )
-    any_db("""
-        CREATE TABLE customers_table (customer_id CHAR(10), customer_name VARCHAR(100), type VARCHAR(10));
-        INSERT INTO customers_table
-        VALUES ('CUST1', 'NAME1', 'TYPE1'), ('CUST2', 'NAME2', 'TYPE1'), ('CUST3', 'NAME3', 'TYPE2');
-        CREATE TABLE reporting_table (customer_id CHAR(30), customer_name VARCHAR(100), order_id CHAR(10),
-            purchase_date DATE, amount FLOAT, type CHAR(10));
-        INSERT INTO reporting_table VALUES
-            ('INCORRECT_CUSTOMER_ID', 'INCORRECT_CUSTOMER_NAME', 'ORDER2', '2022-02-02', 200, 'TYPE1'),
-            ('CUST3', 'NAME3', 'ORDER3', '2023-03-03', 300, 'TYPE2'),
-            ('CUST4', 'NAME4', 'ORDER4', '2022-04-04', 400, 'TYPE2')
-    """)
+    s3.put("orders.csv", orders.ORDERS_CSV)
+    any_db(orders.TABLES_SQL)
 
     run = run_dag(EXAMPLES / "example_orders.py")
 
     assert set(run.task_states.values()) == {"success"}
-    assert [tuple(str(value).strip() for value in row) for row in any_db.rows("reporting_table")] == [
-        ("CUST2", "NAME2", "ORDER2", "2022-02-02", "200.0", "TYPE1"),
-        ("CUST3", "NAME3", "ORDER3", "2023-03-03", "300.0", "TYPE2"),
-        ("CUST4", "NAME4", "ORDER4", "2022-04-04", "400.0", "TYPE2"),
-    ]
+    report = [tuple(str(value).strip() for value in row) for row in any_db.rows("reporting_table")]
+    assert report == orders.REPORT
     dates = run.xcom("purchase_dates")
     assert (dates.name, sorted(map(str, dates))) == (
         "purchase_date",

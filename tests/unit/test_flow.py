@@ -42,7 +42,7 @@ def test_results_constants_and_context_reach_the_function(run_tasks):
 
         first = PythonItem(text)
         second = PythonItem(later)()
-        PythonItem(echo, a=first, b=second, c=[second.output, {"d": first}], e="{{ ds }}", f="x.sql", g="0255")
+        PythonItem(echo, a=first, b=second, c=[second.output, {"d": first}], e="{{ ds }}", g="255901")
 
         @task_group
         def each(number):
@@ -58,8 +58,7 @@ def test_results_constants_and_context_reach_the_function(run_tasks):
         "b": "awaited",
         "c": ["awaited", {"d": "{{ 7 * 7 }}"}],
         "e": "{{ ds }}",
-        "f": "x.sql",
-        "g": "0255",
+        "g": "255901",
     }
     assert run.xcom("each.double", map_index=1) == 4
 

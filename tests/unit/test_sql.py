@@ -47,8 +47,8 @@ def test_task_ids_are_unique_and_stable():
         aql.get_value_list("SELECT 1", "db")
         aql.get_file_list("s3://bucket/", "aws")
     assert " ".join(dag.task_ids) == (
-        "load_file load_file__1 load_file__2 group.load_file cleanup select select__1 transform_file append_table "
-        "merge export_to_file drop check_column check_table get_value_list get_file_list"
+        "load_file load_file__1 load_file__2 group.load_file cleanup select select__1 transform_file "
+        "append_table merge export_to_file drop check_column check_table get_value_list get_file_list"
     )
 
 

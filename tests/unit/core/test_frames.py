@@ -1,0 +1,70 @@
+from datetime import date
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from airflow_provider_edu.core.frames import pack, to_arrow, to_frame, unpack
+from airflow_provider_edu.exceptions import ConfigurationError
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_values_survive_a_frame(library):
+    columns = {
+        "id": [2**53 + 1, None],
+        "code": ["007", None],
+        "flag": [True, None],
+        "day": [date(1, 1, 1), None],
+        "exact": [Decimal("12345678901234567.89"), None],
+        "list": [[2**53 + 1, None], None],
+    }
+    assert to_arrow(to_frame(pa.table(columns), library)).to_pydict() == columns
+
+
+@given(st.decimals(allow_nan=False, places=4, min_value=-(10**14), max_value=10**14))
+def test_a_decimal_becomes_a_float_only_if_that_spells_the_same_number(number):
+    [value] = to_frame(pa.table({"n": pa.array([number], pa.decimal128(38, 4))}), "pandas").n
+    assert Decimal(str(value)) == number
+    assert isinstance(value, float) == (abs(number) < 10**11)
+
+
+def test_an_index_is_kept_unless_it_only_numbers_the_rows():
+    frame = pd.DataFrame({"school": ["a", "b"], "n": [1, 2]})
+    assert to_arrow(frame[frame.n > 1]).column_names == ["school", "n"]
+    assert to_arrow(frame.set_index("school", drop=False)).column_names == ["school", "n"]
+    assert to_arrow(frame.groupby("school").n.sum()).to_pydict() == {"school": ["a", "b"], "n": [1, 2]}
+    assert to_arrow(frame.groupby("school").agg(["min", "max"])).column_names == ["school", "n_min", "n_max"]
+    assert to_arrow(frame.describe())["index"][0].as_py() == "count"
+
+
+@pytest.mark.parametrize("convert", [to_arrow, lambda frame: pack(frame, int)])
+def test_a_mixed_column_is_named_without_its_values(convert):
+    with pytest.raises(ConfigurationError, match="'who' mixes") as raised:
+        convert(pd.DataFrame({"who": [1, "Marker"]}))
+    assert "Marker" not in str(raised.value)
+    assert raised.value.__suppress_context__
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"n": pd.array([1, None], "Int64")}, index=pd.Index(["a", "b"], name="key")),
+        pd.Series([1.5]),
+        pl.DataFrame({"n": [1, None]}),
+        pl.Series("n", ["a"]),
+        pa.table({"n": [1]}),
+    ],
+)
+def test_packing_gives_the_same_frame_back(frame):
+    again = unpack(pack(frame, int))
+    assert again.equals(frame)
+    assert getattr(again, "name", None) == getattr(frame, "name", None)
+
+
+def test_a_change_of_case_never_loses_a_column():
+    with pytest.raises(ConfigurationError, match="differ only in case"):
+        to_frame(pa.table({"a": [1], "A": [2]}), "pandas", "lower")
