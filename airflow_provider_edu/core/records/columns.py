@@ -66,29 +66,19 @@ class GuessedColumn:
     def __init__(self, spelling: Spelling) -> None:
         self.spelling = spelling
         self.readings: list[Reading] = []
-        #: Why it is text though it looks like more, and the row of the last values that shows it.
-        self.doubt: tuple[str, int | None] | None = None
 
     def read(self, values: pa.Array, kind: Kind) -> pa.Array:
         if values.null_count == len(values) and (self.readings or values.type == pa.string()):
             return pa.nulls(len(values), self.readings[0].type if self.readings else pa.string())
-        had = self.readings[0] if self.readings else None
-        if not had:
+        if not self.readings:
             self.readings = self._guesses(values, kind)
         while (result := self._read(self.readings[0], values, kind)) is None:
             if not self.readings.pop(0).takes_text:
                 self.readings = self._text_guesses(as_text(values), kind)
-        if type(self.readings[0]) is Text and self.readings[0] is not had and kind is Kind.UNKNOWN:
-            self.doubt = _doubt(values, had)
         return result
 
-    def finish(self) -> None:
-        """Give up a reading that the whole of the values left in doubt."""
-        if self.readings and not self.readings[0].is_settled():
-            self.keep_as_text(DAY_OR_MONTH)
-
-    def keep_as_text(self, reason: str) -> None:
-        self.readings, self.doubt = [Text()], (reason, None)
+    def keep_as_text(self) -> None:
+        self.readings = [Text()]
 
     @staticmethod
     def _read(reading: Reading, values: pa.Array, kind: Kind) -> pa.Array | None:
@@ -109,8 +99,8 @@ class GuessedColumn:
         return [*dates, Text()]
 
 
-def _doubt(text: pa.Array, had: Reading | None) -> tuple[str, int | None] | None:
-    """Say why text that looks like numbers or dates is not, if it does."""
+def doubt_about(text: pa.Array, had: Reading | None) -> tuple[str, int | None] | None:
+    """Say why text that looks like numbers or dates is not, if it does, and which row shows that."""
     glance = text.drop_null()[:_GLANCE] if text.null_count else text[:_GLANCE]
     if not had and strings.joined(glance).min(initial=255) > ord("9"):
         return None
@@ -119,9 +109,11 @@ def _doubt(text: pa.Array, had: Reading | None) -> tuple[str, int | None] | None
             return NUMBER_MARKS, None
     elif strings.all_match(glance, _DATE) and strings.all_match(text, _DATE):
         return (
-            "its dates are not all valid in one known spelling with a four-digit year; set date_format",
+            "its dates are text cells, or don't share one known spelling; set date_format",
             None,
         )
+    elif not had and strings.all_match(glance, _NUMBER + "(?:[eE][-+]?[0-9]+)"):
+        return "its values may be codes such as 12E3; set types if they are numbers", None
     if had:
         fits = lambda values: had.read(values, Kind.UNKNOWN) is not None  # noqa: E731
         return f"this value is not {had.describe()} like those before it", next(misfits(fits, text), 0)
@@ -140,8 +132,6 @@ class GivenColumn:
     :param field: The type, with any limit on length.
     :param is_asked_for: Whether the user named the type, which allows ``007`` to become 7.
     """
-
-    doubt = None
 
     def __init__(self, field: pa.Field, spelling: Spelling, is_asked_for: bool) -> None:
         self.field, self.spelling, self.is_asked_for = field, spelling, is_asked_for

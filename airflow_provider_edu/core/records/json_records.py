@@ -133,7 +133,7 @@ def _objects(documents: pa.Array) -> list[Object]:
     except msgspec.ValidationError:
         raise _Unreadable("the record is not a JSON object") from None
     except (msgspec.DecodeError, UnicodeError):
-        raise _Unreadable("the record is not valid JSON") from None
+        raise _Unreadable("the record is not valid JSON, which has no NaN, comment or last comma") from None
     except RecursionError:
         raise _Unreadable(_TOO_DEEP) from None
     if written.count(b"{") + written.count(b"[") >= len(objects) + MAX_JSON_DEPTH:

@@ -66,7 +66,7 @@ class Grammar:
         self._regular_records = re.compile(rb"(?:(?:%s%s)*+%s%s)*+" % (regular, sep, regular, end))
 
     def split(self, data: bytes, start: int) -> tuple[list[str] | None, int]:
-        """Return the cells of the record at ``start`` and its end; or, if it is broken, its first line's end."""
+        """Return the cells and the end of the record at ``start``. A broken one ends with its first line."""
         line_end = LINE_END.search(data, start)
         assert line_end
         if data.find(b'"', start, line_end.start()) < 0:

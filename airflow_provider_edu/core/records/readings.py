@@ -161,13 +161,12 @@ class Number(Reading):
     def _floats(self, values: pa.Array, kind: Kind) -> pa.Array | None:
         if not strings.all_match(values, self.pattern + f"|{_NOT_FINITE}" * (kind is Kind.VALUES)):
             return None
-        if not self.is_known and kind is not Kind.VALUES:
-            has_exponents = _has_letters(values)
-            # Only beside plain decimals is 12E3 a number rather than a code.
-            if has_exponents and not pc.any(strings.matches(values, r"-?[0-9]*\.[0-9]+")).as_py():
-                return None
-            self.is_known = has_exponents or ord(".") in strings.joined(values)
         numbers = values.cast(self.type)
+        if not self.is_known and kind is not Kind.VALUES:
+            # Only beside decimals is 12E3 a number rather than a code.
+            if _has_letters(values) and not _has_decimals(values, numbers):
+                return None
+            self.is_known = _has_letters(values) or ord(".") in strings.joined(values)
         return (
             numbers
             if _keeps_digits(values, numbers, _EXACT_DIGITS if self.type == pa.float64() else 6)
@@ -198,6 +197,11 @@ def _keeps_digits(text: pa.Array, numbers: pa.Array, safe_length: int) -> bool:
     if not _has_letters(text) and (pc.max(pc.binary_length(text)).as_py() or 0) <= safe_length:
         return True
     return bool(_significant(text).equals(_significant(as_text(numbers))))
+
+
+def _has_decimals(text: pa.Array, numbers: pa.Array) -> bool:
+    is_decimal = pc.or_(strings.matches(text, r"-?[0-9]*\.[0-9]+"), pc.not_equal(numbers, pc.floor(numbers)))
+    return bool(pc.any(is_decimal).as_py())
 
 
 def _has_letters(numbers: pa.Array) -> bool:

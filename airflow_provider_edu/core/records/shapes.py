@@ -19,9 +19,11 @@ from airflow_provider_edu.core.records.columns import (
     GivenColumn,
     GuessedColumn,
     Spelling,
+    doubt_about,
 )
 from airflow_provider_edu.core.records.limits import MAX_COLUMNS
 from airflow_provider_edu.core.records.names import column_name, column_names, distinct, named_width, shorten
+from airflow_provider_edu.core.records.readings import Reading, Text
 from airflow_provider_edu.core.records.types import parse_type
 from airflow_provider_edu.exceptions import ColumnMismatchError, ConfigurationError, ReadError, listing
 from airflow_provider_edu.model import File
@@ -153,7 +155,8 @@ class Columns(Shape):
                     keep[row] = False
                 return self.batch(chunk.keep(keep), reject)
             self.revision += bool(had) and column.readings[0] is not had[0]
-            self._note_doubt(name, column, chunk)
+            if isinstance(column, GuessedColumn) and column.readings[:1] != had:
+                self._note_doubt(name, values, chunk, had[0] if had else None)
         if any(doubt.reason == NUMBER_MARKS for doubt in self._doubts.values()) and self._doubt_points(
             cells, chunk
         ):
@@ -169,7 +172,7 @@ class Columns(Shape):
             if column.readings and not column.readings[0].is_settled():
                 if isinstance(column, GivenColumn):
                     raise ReadError(DAY_OR_MONTH, self._options.path, column=name)
-                column.keep_as_text(DAY_OR_MONTH)
+                column.keep_as_text()
                 self._doubts[name] = Doubt(name, DAY_OR_MONTH)
                 self.revision += 1
 
@@ -258,9 +261,10 @@ class Columns(Shape):
             for name, value in zip(names, option.values(), strict=True)
         }
 
-    def _note_doubt(self, name: str, column: GuessedColumn | GivenColumn, chunk: Chunk) -> None:
-        if column.doubt and name not in self._doubts:
-            reason, row = column.doubt
+    def _note_doubt(self, name: str, values: pa.Array, chunk: Chunk, had: Reading | None) -> None:
+        is_guess = chunk.is_grid or (chunk.is_keyed and had)
+        if is_guess and type(self._columns[name].readings[0]) is Text and (doubt := doubt_about(values, had)):
+            reason, row = doubt
             origin, line = chunk.place(row or 0)
             self._doubts[name] = Doubt(name, reason, origin.name, None if row is None else line)
 
@@ -276,7 +280,8 @@ class Columns(Shape):
             if is_float and name in cells and chunk.is_grid and cells[name].null_count < len(chunk):
                 assert isinstance(column, GuessedColumn)
                 if strings.all_match(cells[name], _POINT_GROUPS) and ord(".") in strings.joined(cells[name]):
-                    column.keep_as_text(NUMBER_MARKS)
+                    column.keep_as_text()
+                    self._doubts[name] = Doubt(name, NUMBER_MARKS, chunk.origins[0].name)
                     self.revision += 1
                     doubted = True
         return doubted

@@ -40,6 +40,12 @@ def test_cells_keep_their_types_and_text_stays_text(columns_of):
     }
 
 
+def test_the_log_places_a_text_cell_among_numbers(columns_of, caplog):
+    columns_of(xlsx(Data=[["n"], [1], [2], ["n/a"]]), "a.xlsx")
+
+    assert "line 4, column 'n'" in caplog.text
+
+
 def test_the_old_format(columns_of):
     workbook, stream = xlwt.Workbook(), io.BytesIO()
     sheet = workbook.add_sheet("Data")
