@@ -9,8 +9,8 @@ from contextlib import closing
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, cast
 
-from airflow.sdk import timezone
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.timezone import convert_to_utc
 
 from airflow_provider_edu._flags import as_flag
 from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
@@ -171,4 +171,4 @@ def _moment(value: datetime | str | None) -> datetime | None:
         moment = datetime.fromisoformat(str(value))
     except ValueError:
         raise ConfigurationError(f"updated_after must be a time in ISO 8601, not {value!r}") from None
-    return moment if moment.tzinfo else timezone.make_aware(moment)
+    return convert_to_utc(moment)

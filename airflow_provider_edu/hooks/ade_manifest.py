@@ -20,7 +20,7 @@ Call = Callable[..., Any]
 Entry = dict[str, Any]
 
 # What each parameter means when it isn't set. The API may answer with either.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "format": None,
     "batch": None,
     "columns": [],

@@ -119,7 +119,7 @@ class AdeNotifyHook(BaseHook):
     def add_files(
         self, files: Iterable[str | Entry], source: SourceLike, batch: int | str | None = None
     ) -> list[Manifest]:
-        """Put files into as many new manifests as the source's limits need, and return their manifests."""
+        """Put files into as many new manifests as the source's limits need, and return those."""
         return self._announce(files, source, batch)
 
     def notify_manifests(
@@ -135,7 +135,7 @@ class AdeNotifyHook(BaseHook):
         manifests = [self.manifest(source, id) for id in dict.fromkeys(manifest_ids)]
         if len(parts := [m.id for m in manifests if m.fullscanned and m.state == "OPEN"]) > 1:
             raise ServiceError(
-                f"Manifests {listing(parts)} are all fullscanned, so each would erase what the others loaded. "
+                f"Manifests {listing(parts)} are all fullscanned, so each would erase the others. "
                 "Add a snapshot's files in one task, and notify that task's manifest by its id"
             )
         for manifest in manifests:

@@ -69,7 +69,7 @@ class Source(_Section):
 
     def entry(self, file: str | Mapping[str, Any]) -> dict[str, Any]:
         """Return the manifest entry for a file's URL, or complete one that has at least ``sourceFile``."""
-        entry = dict(file) if isinstance(file, Mapping) else {"sourceFile": file}
+        entry: dict[str, Any] = dict(file) if isinstance(file, Mapping) else {"sourceFile": file}
         url = entry.get("sourceFile")
         if not url or not isinstance(url, str):
             raise ConfigurationError(f"Source {self.id}: each entry needs a file's URL as its sourceFile")

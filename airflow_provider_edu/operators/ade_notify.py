@@ -72,7 +72,7 @@ class AdeAddFilesOperator(AdeOperator):
         self.batch = batch
 
     def execute(self, context: Context) -> list[str]:
-        files = [file if isinstance(file, Mapping) else str(file) for file in flattened(self.files)]
+        files = [file if isinstance(file, dict) else str(file) for file in flattened(self.files)]
         if not files:
             raise AirflowSkipException("There are no files to add")
         return [str(manifest.id) for manifest in self.hook.add_files(files, self.source, self.batch)]

@@ -14,7 +14,7 @@ RETRY = {"retries": 1, "retry_delay": timedelta(0)}
 """
 
 
-def test_the_example_waits_in_a_trigger_for_the_load(run_dag, sharefile, s3, ade):
+def test_the_example_waits_in_the_triggerer_and_shows_no_secret(deployment, sharefile, s3, ade):
     def load_after_two_looks(request):
         looks.extend(id_ for id_, manifest in ade.manifests.items() if manifest["state"] == "NOTIFIED")
         if len(looks) == 2:
@@ -23,10 +23,15 @@ def test_the_example_waits_in_a_trigger_for_the_load(run_dag, sharefile, s3, ade
     looks, ade.before = [], load_after_two_looks
     for day in (1, 2):
         sharefile.put(f"District/Scores/2027-01-0{day}.csv", "id\n007\n")
-    run = run_dag(EXAMPLE)
-    assert run.state == "success"
+    for service in (sharefile, s3, ade):
+        deployment.add_connection(service.conn_id, **service.fields)
+    deployment.start("triggerer")
+    [dag_id] = deployment.add_dag(EXAMPLE)
+    run = deployment.trigger(dag_id).wait()
+    assert "DEFERRED" in run.log("loaded")
+    assert "marker" not in run.everything_shown()
     assert ade.files("ARCHIVED") == [[s3.url(f"scores/2027-01-0{day}.csv") for day in (1, 2)]]
-    [manifest_id] = run.xcom("notify")
+    [manifest_id] = run.xcoms("notify")["return_value"]
     assert [entry["batch"] for entry in ade.entries[manifest_id]] == [20270101, 20270102]
 
 
@@ -71,7 +76,8 @@ def test_mapped_tasks_native_templates_and_an_empty_result(run_dag, ade):
     run = run_dag(f"""{HEADER}
 SOURCE = {source(ade_source_entity="{{ params.entity }}")}
 with DAG("ade_mapped", render_template_as_native_obj=True, params={{"entity": "00", "batch": 7}}):
-    add = AdeAddFilesOperator.partial(task_id="add", source=SOURCE, batch="{{{{ params.batch }}}}").expand(files=["a", "b"])
+    adding = AdeAddFilesOperator.partial(task_id="add", source=SOURCE, batch="{{{{ params.batch }}}}")
+    add = adding.expand(files=["a", "b"])
     AdeNotifyOperator(task_id="notify", source=SOURCE, manifest_ids=add.output)
     none = AdeAddFilesOperator(task_id="none", source=SOURCE, files=[])
     AdeNotifyOperator(task_id="nothing", source=SOURCE, manifest_ids=none.output, trigger_rule="all_done")

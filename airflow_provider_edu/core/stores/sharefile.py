@@ -42,12 +42,13 @@ class SharefileStore(Store):
         self.hook.close()
 
     def list(self, folder: str) -> Listing:
-        item, *namesakes = self._listed_folders.pop(folder, None) or [self.hook.find_item(folder)]
-        if namesakes:
+        listed = self._listed_folders.pop(folder, [])
+        if len(listed) > 1:
             raise ConfigurationError(
                 f"Several folders are called {self.url(folder)}. Rename one, or give the id of the one "
                 "you mean as the connection's root folder"
             )
+        item = listed[0] if listed else self.hook.find_item(folder)
         if not item or kind_of(item) == "File":
             raise NotFoundError(f"There is no folder {self.url(folder)}")
         files: dict[str, Entry] = {}
