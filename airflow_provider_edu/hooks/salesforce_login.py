@@ -51,8 +51,8 @@ class SalesforceSession(requests.Session):
             try:
                 self.token, self.instance = retry(login)
             except SalesforceAuthenticationFailed as error:
-                # A code that is a number comes with a whole page, which may repeat the request.
-                reason = f"HTTP {error.code}" if isinstance(error.code, int) else error
+                # Without a code of Salesforce's the message is a whole page, which may repeat the request.
+                reason = error if isinstance(error.code, str) else "not by Salesforce; check the domain"
                 refusals.append(f"the {name} login was refused ({reason})")
                 continue
             mask_secret(self.token)
@@ -66,7 +66,7 @@ class SalesforceSession(requests.Session):
             "consumer_secret; or a username, consumer_key and private_key; or a username and a password."
         )
 
-    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:  # type: ignore[override]
+    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
         """Send a request, with the current token if it carries one."""
         options["timeout"] = options.get("timeout") or _TIMEOUT
         options["proxies"] = options.get("proxies") or self._proxies()

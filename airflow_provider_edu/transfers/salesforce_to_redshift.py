@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class SalesforceSchemaToRedshiftOperator(TextOperator):
     """
-    Creates an object's table, or adds and widens its columns, and returns a COPY for it. No column is dropped.
+    Creates an object's table, or adds and widens its columns, and returns a COPY for it.
 
     The COPY loads the JSON lines that ``SalesforceToS3Operator`` writes. It holds no credentials: fill in its
     ``bucket``, ``key`` and ``creds`` with ``str.format``. It is also pushed as the XCom ``copy_cmd``, and the

@@ -102,7 +102,6 @@ def peer():
 
 def measure(prepare, profile):
     run = prepare()
-    logging.disable(logging.WARNING)
     before, elapsed, cpu = peak_mb(), time.perf_counter(), time.process_time()
     if profile:
         with cProfile.Profile() as profiler:
@@ -151,5 +150,5 @@ def main(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
-        os.environ.update(OFFLINE, AIRFLOW_HOME=home)
+        os.environ.update(OFFLINE, AIRFLOW_HOME=home, AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR")
         main(Path(home))

@@ -7,8 +7,9 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from airflow_provider_edu import Table, example_dags
+from airflow_provider_edu import Metadata, Table, example_dags
 from airflow_provider_edu.core import read
+from tests.fakes.redshift_json import JsonCopySession
 
 EXAMPLES = Path(example_dags.__file__).parent
 
@@ -42,6 +43,23 @@ def test_the_salesforce_example(run_dag, connections, contacts, salesforce, s3, 
     assert parquet(s3, "salesforce/ninth_graders.parquet")["Account.Name"] == ["North High"]
 
 
+def test_the_redshift_example_loads_what_the_first_task_wrote(
+    run_dag, connections, contacts, salesforce, redshift_conn, redshift_server, monkeypatch
+):
+    monkeypatch.setattr(redshift_server, "RequestHandlerClass", JsonCopySession)
+    assert run_dag(EXAMPLES / "example_salesforce_to_redshift.py").state == "success"
+    rows = read(Table("contacts", redshift_conn, Metadata("salesforce"))).read_all().sort_by("id")
+    assert rows.to_pylist()[0] == {
+        "id": "003000000000000000",
+        "isdeleted": False,
+        "name": "marker-cell",
+        "grade__c": "09",
+        "systemmodstamp": salesforce.now.replace(tzinfo=None),
+        "accountid": None,
+    }
+    assert len(rows) == 2
+
+
 def test_the_sheets_example(run_dag, connections, gsheets, s3):
     responses = [["School", "Student ID"], ["North", "007"], ["North", "008"], ["South", "009"]]
     book = gsheets.add_book({"Form Responses 1": responses}, "family-survey")
@@ -56,7 +74,8 @@ RETRIED = """
 
     with DAG("retried", render_template_as_native_obj=True):
         SalesforceToS3Operator(
-            task_id="t", object_type="Contact", s3_conn_id="s3", s3_key="{{ 20270102 }}", retries=1, retry_delay=0
+            task_id="t", object_type="Contact", s3_conn_id="s3", s3_key="{{ 20270102 }}",
+            retries=1, retry_delay=0,
         )
 """
 
@@ -114,7 +133,9 @@ def test_no_secret_and_no_cell_reaches_a_debug_log(
             (
                 SalesforceToTableOperator(task_id="a", object_type="Contact", table=table)
                 >> TableToGSheetsOperator(task_id="b", source=table, spreadsheet="book", worksheet="B")
-                >> SalesforceToTableOperator(task_id="c", sf_conn_id="jwt", object_type="Contact", table=table, **wrong)
+                >> SalesforceToTableOperator(
+                    task_id="c", sf_conn_id="jwt", object_type="Contact", table=table, **wrong
+                )
                 >> GSheetsToTableOperator(task_id="d", spreadsheet="book", table=table, **wrong)
             )
     """)

@@ -72,7 +72,9 @@ def _pieces(rows: pa.RecordBatchReader, title: str) -> Iterator[list[Sequence[st
                     f"Column {name!r} has a value of over {_MAX_CELL_CHARACTERS:,} characters, "
                     "which is the most that a cell holds"
                 )
-        sizes = sum(pc.binary_length(text).fill_null(0).to_numpy() + _BYTES_AROUND_A_CELL for text in columns)
+        sizes: Any = sum(
+            pc.binary_length(text).fill_null(0).to_numpy() + _BYTES_AROUND_A_CELL for text in columns
+        )
         for row, row_size in zip(
             zip(*(text.to_pylist() for text in columns), strict=True), sizes, strict=True
         ):

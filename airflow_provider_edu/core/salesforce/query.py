@@ -133,7 +133,7 @@ class SalesforceQuery:
         return first["totalSize"], pa.schema(columns), text
 
     def _rest_paths(self, records: list[dict[str, Any]]) -> list[str]:
-        """Name the columns by a record's keys, and a parent's fields by the query, as a parent may be null."""
+        """Name columns by a record's keys, and a parent's fields by the query: a parent may be null."""
         selected = self._selection.paths
         if not records:
             return selected or ["Id"]

@@ -49,9 +49,8 @@ def reconcile(warehouse: Warehouse, table: Table, fields: Sequence[Field]) -> li
             warehouse.add_column(table, column)
         elif column.length and (existing[name].length or _MAX_TEXT_BYTES) < column.length:
             log.info("Widening %s.%s to %d bytes", table, name, column.length)
-            warehouse.run(
-                f"ALTER TABLE {warehouse.identifier(table)} ALTER COLUMN {existing[name].sql} TYPE {column.sql_type}"
-            )
+            change = f"ALTER COLUMN {existing[name].sql} TYPE {column.sql_type}"
+            warehouse.run(f"ALTER TABLE {warehouse.identifier(table)} {change}")
     described = {field["name"].lower(): field for field in fields}
     return [described[name] for name in warehouse.columns_of(table) if name in described]
 

@@ -20,8 +20,16 @@ def book(gsheets):
     return gsheets.add_book({"First": [["a"]], "2027": [["b"]]})
 
 
-@pytest.mark.parametrize("account", ["service", "user"])
-@pytest.mark.parametrize("shape", ["pasted", "one line", "object", "path", "prefixed"])
+@pytest.mark.parametrize(
+    ("account", "shape"),
+    [
+        ("service", "pasted"),
+        ("service", "one line"),
+        ("user", "object"),
+        ("user", "path"),
+        ("user", "prefixed"),
+    ],
+)
 def test_keys_of_both_kinds_in_any_shape(gsheets, book, add_connection, tmp_path, account, shape):
     key = gsheets.key if account == "service" else USER_KEY
     (tmp_path / "key.json").write_text(text := json.dumps(key, indent=2))

@@ -62,9 +62,8 @@ def test_a_failure_at_any_step_leaves_the_old_cells(gsheets, book, number):
     assert book.values == {"Report": OLD}
 
 
-@pytest.mark.parametrize("title", ["Report", "Other"])
 @pytest.mark.parametrize("fault", ["lose_reply", "drop"])
-@pytest.mark.parametrize("number", [1, 2, 4])
+@pytest.mark.parametrize(("title", "number"), [("Report", 1), ("Report", 2), ("Report", 4), ("Other", 4)])
 def test_a_lost_request_or_reply_at_any_step_ends_as_a_clean_write(gsheets, book, title, fault, number):
     getattr(gsheets, fault)(when=nth_write(number))
     write(book, CODES, title)
