@@ -4,23 +4,22 @@ import hashlib
 import logging
 import posixpath
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import compress
 from typing import Any
 
-from airflow_provider_edu.core.files import FileSet, check_deletable, open_files
+from airflow_provider_edu.core.files import FileSet, check_deletable
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.stores import open_store, split_address
 from airflow_provider_edu.core.stores.base import Entry, Store, chunks_of, spooled
-from airflow_provider_edu.core.stores.matching import is_folder
+from airflow_provider_edu.core.stores.matching import find, is_folder
 from airflow_provider_edu.core.stores.parallel import in_parallel
 from airflow_provider_edu.exceptions import (
     AccessDeniedError,
     AlreadyExistsError,
     ConfigurationError,
-    NotFoundError,
     listing,
 )
 from airflow_provider_edu.hooks.retrying import retry
@@ -73,19 +72,19 @@ def copy(
     :param overwrite: Whether a target with other content is replaced. If not, nothing is copied.
     :param rename: Gives a file's path below the target folder from its path below the source folder.
     """
-    with open_source(source, move=move) as files:
-        return copy_files(files, target, move=move, overwrite=overwrite, rename=rename).files
+    return transfer(source, target, move=move, overwrite=overwrite, rename=rename).files
 
 
-@contextmanager
-def open_source(source: File, *, move: bool) -> Iterator[FileSet]:
-    """List what is to be copied. A file that is named outright has to exist."""
-    if move:
+def transfer(source: File, target: File, *, missing_ok: bool = False, **how: Any) -> CopyResult:
+    """List and copy. ``missing_ok`` lets a named file be missing; the rest is as for :func:`copy`."""
+    if how.get("move"):
         check_deletable(source)
-    with open_files(source) as files:
-        if not files.entries and files.names_one_file:
-            raise NotFoundError(f"There is no file {files.address}. If it is a folder, end its path with /")
-        yield files
+    # The target is opened before the listing, while the source's server is still shaking hands.
+    with open_store(source) as (store, path), _open_target(source, store, target) as place:
+        files = FileSet.of(source, store, *find(store, path))
+        if not missing_ok:
+            files.check_found()
+        return _copy(files, target, *place, **how)
 
 
 def copy_files(
@@ -100,14 +99,40 @@ def copy_files(
     """Copy files that are listed already, as :func:`copy` does. Options go to the target's store."""
     if move:
         check_deletable(files.file)
+    with _open_target(files.file, files.store, target, **options) as place:
+        return _copy(files, target, *place, move=move, overwrite=overwrite, rename=rename)
+
+
+def _open_target(
+    source: File, store: Store, target: File, **options: Any
+) -> AbstractContextManager[tuple[Store, str]]:
+    scheme, host, path = split_address(target)
+    if (scheme, host) == split_address(source)[:2] and target.conn_id == source.conn_id and not options:
+        return nullcontext((store, store.locate(path)))
+    return open_store(target, **options)
+
+
+def _copy(
+    files: FileSet,
+    target: File,
+    store: Store,
+    path: str,
+    *,
+    move: bool = False,
+    overwrite: bool = True,
+    rename: Callable[[str], str] | None = None,
+    before_delete: Callable[[list[File]], None] | None = None,
+) -> CopyResult:
+    if not store.can_list:
+        raise ConfigurationError(f"{store.url(path)} can only be read")
     if not files.entries:
         return CopyResult([])
-    with ExitStack() as stack:
-        if _place(files.file) == _place(target) and files.store.can_list and not options:
-            store, path = files.store, files.store.locate(split_address(target)[2])
-        else:
-            store, path = stack.enter_context(open_store(target, **options))
-        return _Copy(files, target, store, path, rename).run(move, overwrite)
+    result = _Copy(files, target, store, path, rename).run(move, overwrite)
+    if move:
+        if before_delete:
+            before_delete(result.files)
+        log.info("Deleted %d of %d from %s", len(files.delete()), len(files.entries), files.address)
+    return result
 
 
 class _Copy:
@@ -149,13 +174,8 @@ class _Copy:
             lambda entry: self.send(entry, backdate=move and entry in twins),
             min(self.files.store.workers, self.store.workers),
         )
-        if move:
-            self.files.delete()
         skipped = len(self.paths) - len(sizes)
-        verb, folder = "Moved" if move else "Copied", self.store.url(self.folder)
-        log.info(
-            "%s %s to %s: %s; %d already there", verb, self.files.address, folder, self.progress, skipped
-        )
+        log.info("Copied %s to %s. Already there: %d", self.progress, self.store.url(self.folder), skipped)
         arrived = [replace(self.target, path=self.store.url(path)) for path in self.paths.values()]
         return CopyResult(arrived, len(sizes), skipped, sum(sizes))
 
@@ -225,11 +245,6 @@ class _Copy:
                 self.store.upload(counted(chunks), new)
         self.progress.add(files=1)
         return size
-
-
-def _place(file: File) -> tuple[str, str, str | None]:
-    scheme, host, _ = split_address(file)
-    return scheme, host, file.conn_id or None
 
 
 def _digest(files: FileSet, entry: Entry) -> bytes:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.stores import open_store, split_address
-from airflow_provider_edu.core.stores.base import Entry, LocalFile, Store
+from airflow_provider_edu.core.stores.base import PARTIAL_SUFFIX, Entry, LocalFile, Store
 from airflow_provider_edu.core.stores.local import LocalStore, disk_errors
 from airflow_provider_edu.core.stores.matching import find, is_folder, is_glob
 from airflow_provider_edu.core.stores.parallel import Allowance, in_parallel
@@ -55,6 +55,12 @@ class FileSet:
     root: str
     entries: list[Entry]
 
+    @classmethod
+    def of(cls, file: File, store: Store, root: str, entries: Iterable[Entry]) -> FileSet:
+        """Make a set of what a store listed, without the drafts of unfinished uploads."""
+        whole = (entry for entry in entries if f"{PARTIAL_SUFFIX}/" not in f"{entry.path}/")
+        return cls(file, store, root, sorted(whole, key=lambda entry: entry.path))
+
     @property
     def address(self) -> str:
         """What was asked for, without any secret."""
@@ -85,6 +91,11 @@ class FileSet:
     def only(self, entries: Iterable[Entry]) -> FileSet:
         """Return a set of fewer files."""
         return replace(self, entries=sorted(entries, key=lambda entry: entry.path))
+
+    def check_found(self) -> None:
+        """Raise if a file that was named outright is missing. A folder or a glob may be empty."""
+        if not self.entries and self.names_one_file:
+            raise NotFoundError(f"There is no file {self.address}. If it is a folder, end its path with /")
 
     def names(self, rename: Callable[[str], str] | None = None) -> dict[Entry, str]:
         """
@@ -228,7 +239,7 @@ def open_files(file: File, *, or_folder: bool = False, **options: Any) -> Iterat
     :param options: What the store's class takes besides the address.
     """
     with open_store(file, **options) as (store, path):
-        yield FileSet(file, store, *find(store, path, or_folder))
+        yield FileSet.of(file, store, *find(store, path, or_folder))
 
 
 @contextmanager

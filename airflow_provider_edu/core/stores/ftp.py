@@ -112,6 +112,8 @@ class FTPStore(Store):
                 final = self._remote(entry.path)
                 draft, size = partial_path(final), 0
                 self._make_folder(ftp, posixpath.dirname(final))
+                with suppress(ftplib.error_perm):
+                    ftp.delete(draft)  # rather than reuse it, in case its writer is still alive
                 with _data(ftp, f"STOR {draft}") as data:
                     for chunk in chunks:
                         data.sendall(chunk)

@@ -3,7 +3,7 @@
 import posixpath
 from fnmatch import fnmatchcase
 
-from airflow_provider_edu.core.stores.base import PARTIAL_SUFFIX, Entry, Store
+from airflow_provider_edu.core.stores.base import Entry, Store
 from airflow_provider_edu.hooks.retrying import retry
 
 
@@ -59,7 +59,7 @@ def is_folder(path: str) -> bool:
 
 
 def find(store: Store, path: str, or_folder: bool = False) -> tuple[str, list[Entry]]:
-    """Return the folder that a path's files are relative to, and the files, sorted."""
+    """Return the folder that a path's files are relative to, and the files."""
     root = path[: len(path) - len(posixpath.basename(path))]
     found: list[Entry] = []
     # A name such as "scores [final].csv" is taken at its word first.
@@ -74,5 +74,4 @@ def find(store: Store, path: str, or_folder: bool = False) -> tuple[str, list[En
         glob = Glob(path)
         root = glob.root
         found = [entry for entry in store.walk(root, glob.may_hold) if glob.matches(entry.path)]
-    complete = (entry for entry in found if f"{PARTIAL_SUFFIX}/" not in f"{entry.path}/")
-    return root, sorted(complete, key=lambda entry: entry.path)
+    return root, found

@@ -60,7 +60,7 @@ class S3Store(Store):
     :param hook: A hook to use instead of a plain one, for its ``verify`` and its ``extra_args`` on uploads.
     """
 
-    workers = 32
+    workers = 64
     pins_version = True
 
     def __init__(self, scheme: str, host: str, conn_id: str | None, hook: S3Hook | None = None) -> None:
@@ -78,7 +78,7 @@ class S3Store(Store):
         defaults = Config(
             connect_timeout=retrying.TIMEOUT_SECONDS,
             read_timeout=retrying.TIMEOUT_SECONDS,
-            max_pool_connections=4 * self.workers,
+            max_pool_connections=2 * self.workers,
             retries={"total_max_attempts": 1},
         )
         with self._errors(""):
@@ -127,8 +127,24 @@ class S3Store(Store):
 
     def origin_time(self, entry: Entry) -> datetime | None:
         with suppress(KeyError, ValueError):
-            return datetime.fromisoformat(self._call("head_object", entry.path)["Metadata"][_ORIGIN_TIME])
+            return datetime.fromisoformat(self.metadata(entry)[_ORIGIN_TIME])
         return None
+
+    def metadata(self, entry: Entry) -> dict[str, str]:
+        """Return an object's own metadata."""
+        found = self._call("head_object", entry.path)["Metadata"]
+        return {name.lower(): value for name, value in found.items()}
+
+    def select(self, entry: Entry, expression: str) -> Iterator[bytes]:
+        """Yield what S3 Select finds in a CSV object."""
+        formats = {"InputSerialization": {"CSV": {}}, "OutputSerialization": {"CSV": {}}}
+        query = {"Expression": expression, "ExpressionType": "SQL", **formats}
+        with self._errors(entry.path):
+            for event in self._call("select_object_content", entry.path, **query)["Payload"]:
+                if "End" in event:
+                    return
+                yield event.get("Records", {}).get("Payload", b"")
+        raise TransientError(f"{self.url(entry.path)}: the answer of S3 Select was cut short")
 
     def download(self, entry: Entry) -> Generator[bytes, None, None]:
         size = entry.size or 0

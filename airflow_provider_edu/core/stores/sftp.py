@@ -186,6 +186,12 @@ class SFTPStore(Store):
     @contextmanager
     def _open(self, path: str, mode: str, shown: str | None = None) -> Iterator[SFTPClientFile]:
         async def open_file(sftp: SFTPClient) -> SFTPClientFile:
+            if mode == "wb":
+                # A draft that is there is removed rather than reused, in case its writer is still alive.
+                with suppress(asyncssh.SFTPError):
+                    return await sftp.open(_remote(path), "xb")
+                with suppress(asyncssh.SFTPError):
+                    await sftp.remove(_remote(path))
             return await sftp.open(_remote(path), mode)
 
         with self._with_handle(shown or path, open_file) as file:

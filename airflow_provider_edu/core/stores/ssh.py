@@ -33,7 +33,7 @@ _ALGORITHMS = {
 
 class SFTPSession:
     """
-    Runs SFTP requests on an event loop of its own, connecting when needed.
+    Runs SFTP requests on an event loop of its own, and connects again after a drop.
 
     :param hook: The hook that has read the connection.
     """
@@ -52,6 +52,7 @@ class SFTPSession:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._client(), self._loop)  # the handshake takes many round trips
 
     def start(self, request: Callable[[asyncssh.SFTPClient], Awaitable[T]]) -> Future[T]:
         """Start a request without waiting for its answer."""
