@@ -15,7 +15,7 @@ from typing import Any, TypeVar, get_type_hints
 from airflow.sdk import DAG
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from airflow_provider_edu.dags.ea_custom_dag import DAG_KEYWORDS as DAG_KEYWORDS
+from airflow_provider_edu.dags.ea_custom_dag import DAG_KEYWORDS
 from airflow_provider_edu.dags.feed import Feed, Transform
 from airflow_provider_edu.dags.feed_dag import FeedDag
 from airflow_provider_edu.dags.yaml_config import read_yaml
