@@ -9,8 +9,7 @@ from typing import Any
 from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_provider_edu.callables._downloading import download
-from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.exceptions import ConfigurationError, EduError
 from airflow_provider_edu.model import File
 
 
@@ -31,12 +30,14 @@ def download_all(
     :param local_dir: The folder to write to.
     :param endswith: Only a folder's files whose names end in one of these, in any case.
     """
+    from airflow_provider_edu.core.copying import copy_files, tidy_name
     from airflow_provider_edu.core.files import FileSet
     from airflow_provider_edu.core.stores import open_store
     from airflow_provider_edu.hooks.retrying import retry
+    from airflow_provider_edu.notifications.slack import SlackDownloadFailureNotifier, alert
 
-    if not str(remote_dir).strip():
-        raise ConfigurationError("remote_dir is empty. For the login's own folder, give '.'")
+    if not (str(remote_dir).strip() and str(local_dir).strip()):
+        raise ConfigurationError("remote_dir or local_dir is empty. For the login's own folder, give '.'")
     endings = tuple(
         ending.lower() for ending in ([endswith] if isinstance(endswith, str) else endswith or [""])
     )
@@ -52,5 +53,10 @@ def download_all(
         files = FileSet.of(source, store, folder, entries)
         if not files.entries:
             raise AirflowSkipException(f"There is nothing to download at {files.address}")
-        download(files, local_dir, context)
+        try:
+            copy_files(files, File(posixpath.join(str(local_dir), "")), rename=tidy_name)
+        except EduError as error:
+            details = {"remote_path": files.address, "local_path": str(local_dir), "error": error}
+            alert(context, SlackDownloadFailureNotifier, **details)
+            raise
     return str(local_dir)

@@ -76,7 +76,7 @@ def copy(
 
 
 def transfer(source: File, target: File, *, missing_ok: bool = False, **how: Any) -> CopyResult:
-    """List and copy. ``missing_ok`` lets a named file be missing; the rest is as for :func:`copy`."""
+    """List and copy. ``missing_ok`` lets a named file be missing; the rest is as for :func:`copy_files`."""
     if how.get("move"):
         check_deletable(source)
     # The target is opened before the listing, while the source's server is still shaking hands.
@@ -94,13 +94,19 @@ def copy_files(
     move: bool = False,
     overwrite: bool = True,
     rename: Callable[[str], str] | None = None,
+    before_delete: Callable[[list[File]], None] | None = None,
     **options: Any,
 ) -> CopyResult:
-    """Copy files that are listed already, as :func:`copy` does. Options go to the target's store."""
+    """
+    Copy files that are listed already, as :func:`copy` does.
+
+    :param before_delete: Is told of the files that have arrived, before a move deletes their sources.
+    :param options: What the class of the target's store takes besides the address.
+    """
     if move:
         check_deletable(files.file)
-    with _open_target(files.file, files.store, target, **options) as place:
-        return _copy(files, target, *place, move=move, overwrite=overwrite, rename=rename)
+    with _open_target(files.file, files.store, target, **options) as (store, path):
+        return _copy(files, target, store, path, move, overwrite, rename, before_delete)
 
 
 def _open_target(
@@ -117,7 +123,6 @@ def _copy(
     target: File,
     store: Store,
     path: str,
-    *,
     move: bool = False,
     overwrite: bool = True,
     rename: Callable[[str], str] | None = None,

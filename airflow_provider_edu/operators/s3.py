@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_provider_edu.exceptions import AlreadyExistsError, ConfigurationError, EduError, listing
+from airflow_provider_edu.exceptions import AlreadyExistsError, ConfigurationError, listing
 from airflow_provider_edu.operators.base import AqlOperator
 
 if TYPE_CHECKING:
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
     from airflow_provider_edu.core.stores.s3 import S3Store
 
 _WRITER = "edu-task"
-
-
-class ScriptError(EduError):
-    """A user's script failed."""
 
 
 class LoopS3FileTransformOperator(AqlOperator):
@@ -145,7 +141,7 @@ class LoopS3FileTransformOperator(AqlOperator):
 
     def _transform(self, files: FileSet, entry: Entry, store: S3Store, path: str) -> None:
         from airflow_provider_edu.core.scratch import scratch_folder
-        from airflow_provider_edu.hooks.process import run_process
+        from airflow_provider_edu.core.scripts import ScriptError, run_script
 
         if self.select_expression:
             chunks = cast("S3Store", files.store).select(entry, self.select_expression)
@@ -156,8 +152,9 @@ class LoopS3FileTransformOperator(AqlOperator):
             with source.open("wb") as stream:
                 stream.writelines(chunks)
             if self.transform_script:
-                code = run_process([self.transform_script, source, result, *(self.script_args or ())])
-                if code or not result.exists():
-                    outcome = f"ended with exit code {code}" if code else "wrote no result"
-                    raise ScriptError(f"{self.transform_script} {outcome} for {files.url(entry)}")
+                run_script(
+                    [self.transform_script, source, result, *(self.script_args or ())], files.url(entry)
+                )
+                if not result.exists():
+                    raise ScriptError(f"The script wrote no result for {files.url(entry)}")
         self.log.info("Wrote %s", store.url(path))

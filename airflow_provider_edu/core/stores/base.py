@@ -172,7 +172,7 @@ class Store(ABC):
             raise ConfigurationError(f"A {self.scheme}:// file needs a conn_id")
         return self.conn_id
 
-    def check_host(self, host: str, port: int) -> None:
+    def check_host(self, host: str, port: int | None) -> None:
         """Refuse an address that names another server than the connection, as ``sftp://dir/a.csv`` does."""
         if self.host.lower() not in ("", host.lower(), f"{host.lower()}:{port}"):
             raise ConfigurationError(

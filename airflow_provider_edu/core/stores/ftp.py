@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from airflow.sdk import BaseHook
 
@@ -248,7 +249,10 @@ class FTPStore(Store):
         return self._connect()
 
     def _connect(self) -> ftplib.FTP:
-        options = {"timeout": retrying.TIMEOUT_SECONDS, "encoding": self._extra.get("encoding") or "utf-8"}
+        options: dict[str, Any] = {
+            "timeout": retrying.TIMEOUT_SECONDS,
+            "encoding": self._extra.get("encoding") or "utf-8",
+        }
         secure = "ftps" in (self.scheme, self._fields.conn_type)
         ftp = _SecureFTP(context=ssl.create_default_context(), **options) if secure else ftplib.FTP(**options)
         try:

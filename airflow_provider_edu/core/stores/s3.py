@@ -137,7 +137,7 @@ class S3Store(Store):
 
     def select(self, entry: Entry, expression: str) -> Iterator[bytes]:
         """Yield what S3 Select finds in a CSV object."""
-        formats = {"InputSerialization": {"CSV": {}}, "OutputSerialization": {"CSV": {}}}
+        formats: dict[str, Any] = {"InputSerialization": {"CSV": {}}, "OutputSerialization": {"CSV": {}}}
         query = {"Expression": expression, "ExpressionType": "SQL", **formats}
         with self._errors(entry.path):
             for event in self._call("select_object_content", entry.path, **query)["Payload"]:

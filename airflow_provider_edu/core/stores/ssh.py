@@ -171,10 +171,10 @@ class _Client(asyncssh.SSHClient):
 
 def _connect_options(hook: SFTPHook) -> dict[str, Any]:
     """Say to asyncssh what the official hook would say to paramiko, which is several times slower."""
-    extra = hook.get_connection(hook.ssh_conn_id).extra_dejson
+    extra = hook.get_connection(str(hook.ssh_conn_id)).extra_dejson
     options: dict[str, Any] = {
         "host": hook.remote_host,
-        "port": int(hook.port),
+        "port": hook.port,
         "username": hook.username,
         "password": hook.password.strip() if hook.password else None,
         "proxy_command": hook.host_proxy_cmd or (),

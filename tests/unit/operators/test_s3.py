@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import pytest
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_provider_edu.core.scripts import ScriptError
 from airflow_provider_edu.exceptions import AlreadyExistsError, NotFoundError
-from airflow_provider_edu.operators.s3 import LoopS3FileTransformOperator, ScriptError
+from airflow_provider_edu.operators.s3 import LoopS3FileTransformOperator
 
 
 @pytest.fixture
