@@ -24,13 +24,15 @@ CREATE FUNCTION pg_catalog.json_serialize(jsonb) RETURNS varchar RETURN $1::text
 _DRIVER_ONLY = {b"client_protocol_version", b"driver_version", b"os_version", b"driver_discovery_version"}
 _QUOTED = re.compile(r"""(--[^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.)*'|"[^"]*")""", re.DOTALL)
 _COPY = re.compile(
-    r"COPY (\S+) FROM 's3://([^/]+)/(.+)' IAM_ROLE (?:default|'arn:aws:iam::\d+:role/.+') FORMAT AS PARQUET MANIFEST"
+    r"COPY (\S+) FROM 's3://([^/]+)/(.+)' "
+    r"IAM_ROLE (?:default|'arn:aws:iam::\d+:role/.+') FORMAT AS PARQUET MANIFEST"
 )
 _UNSUPPORTED = re.compile(
     r"ADD COLUMN IF NOT EXISTS|IS NOT DISTINCT FROM|ON CONFLICT|\bJSONB\b|\bBYTEA\b", re.I
 )
 _NOT_IN_A_TRANSACTION = re.compile(r"^\s*TRUNCATE|ALTER COLUMN .* TYPE", re.I)
-_JSONB, _SUPER = 3802, 4000
+_JSONB, _SUPER, _BYTEA, _VARBYTE = 3802, 4000, 17, 6551
+_HEX_FIELD = re.compile(rb"(\0...)\\x([0-9a-f]*)", re.DOTALL)
 
 
 class _Session(socketserver.BaseRequestHandler):
@@ -60,6 +62,9 @@ class _Session(socketserver.BaseRequestHandler):
                     self.in_transaction = body != b"I"
                 elif kind == b"T":
                     body = body.replace(struct.pack("!ih", _JSONB, -1), struct.pack("!ih", _SUPER, -1))
+                    body = body.replace(struct.pack("!ih", _BYTEA, -1), struct.pack("!ih", _VARBYTE, -1))
+                elif kind == b"D":
+                    body = _HEX_FIELD.sub(_bare_hex, body)
                 self.request.sendall(_message(kind, body))
         with suppress(OSError):
             self.request.shutdown(socket.SHUT_RDWR)
@@ -101,6 +106,12 @@ class _Session(socketserver.BaseRequestHandler):
 
     def download(self, bucket, key):
         return self.server.s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+
+
+def _bare_hex(field):
+    """Redshift sends bytes as hexadecimal digits with no prefix."""
+    is_whole = struct.unpack("!i", field[1])[0] == len(field[2]) + 2
+    return struct.pack("!i", len(field[2])) + field[2] if is_whole else field[0]
 
 
 def _in_quotes(text):

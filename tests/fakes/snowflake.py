@@ -278,6 +278,7 @@ def _serve(folder, aws_endpoint):
     import string
 
     import duckdb
+    import pyarrow as pa
     import uvicorn
 
     connect = duckdb.connect
@@ -286,7 +287,7 @@ def _serve(folder, aws_endpoint):
         *args, config={**(config or {}), **offline}, **kwargs
     )
 
-    from fakesnow import cursor, info_schema
+    from fakesnow import arrow, cursor, info_schema
 
     server = importlib.import_module("fakesnow.server")  # The package has a function of that name.
 
@@ -295,6 +296,14 @@ def _serve(folder, aws_endpoint):
         if isinstance(template, string.Template):
             template.template = re.sub(r"\$\{name\}", "It", template.template)
     info_schema.insert_text_lengths_sql = lambda *_: "SELECT 1"
+
+    def with_nulls(times, to_struct=arrow.timestamp_to_sf_struct):  # fakesnow would send 1970 for a null.
+        parts = to_struct(times)
+        return pa.StructArray.from_arrays(
+            parts.flatten(), fields=list(parts.type), mask=times.is_null().combine_chunks()
+        )
+
+    arrow.timestamp_to_sf_struct = with_nulls
 
     class Sessions(dict):
         def __delitem__(self, token):

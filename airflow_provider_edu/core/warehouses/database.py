@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
@@ -141,7 +142,13 @@ class Database(ABC):
         except EduError:
             raise
         except Exception as error:
-            scrubbed = self._failure(error, sql).scrubbed(self.conn_id, sql, self.syntax)
+            if isinstance(error, OSError) and error.errno:  # A full disk or a lost connection.
+                failure = Failure(
+                    type(error).__name__, message=os.strerror(error.errno), about_statement=True
+                )
+            else:
+                failure = self._failure(error, sql)
+            scrubbed = failure.scrubbed(self.conn_id, sql, self.syntax)
             try:
                 raise scrubbed from None
             finally:

@@ -8,7 +8,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,9 @@ log = logging.getLogger(__name__)
 
 OUTSIDER_WAIT_SECONDS = 600
 _BATCH_ROWS = 65_536
-_INSERT_BYTES = 32 << 20
+_INSERT_BYTES = 16 << 20
+_CACHE_BYTES = 96 << 20
+_CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "COPY")
 _SQLSTATES = {
     duckdb.ConversionException: "22000",
     duckdb.OutOfRangeException: "22003",
@@ -65,7 +67,8 @@ class DuckDB(Warehouse):
     arrow_types = {**ARROW_TYPES, "FLOAT": pa.float32()}
 
     def _connect(self, resources: ExitStack) -> None:
-        hook = DuckDBHook(duckdb_conn_id=self.conn_id, autoinstall_extensions=False)
+        no_downloads = {"autoinstall_known_extensions": False}
+        hook = DuckDBHook(duckdb_conn_id=self.conn_id, autoinstall_extensions=False, settings=no_downloads)
         path = hook.get_database()
         if path.startswith(":memory:"):
             raise ConfigurationError(
@@ -84,6 +87,30 @@ class DuckDB(Warehouse):
         self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._db.execute("SET arrow_lossless_conversion = false; SET python_enable_replacements = false")
 
+    def _trim_cache(self) -> None:
+        """
+        Evict rows that only passed through. DuckDB would keep them until most of the machine's memory is used.
+
+        A lasting limit would do that too, but could fail a large join or index.
+        """
+        # The setting is the whole database's, and this connection may be in the midst of a query.
+        with self._db.cursor() as other, suppress(duckdb.OutOfMemoryException):
+            usage = "SELECT SUM(memory_usage_bytes), current_setting('memory_limit') FROM duckdb_memory()"
+            [(used, limit)] = other.sql(usage).fetchall()
+            if used > 2 * _CACHE_BYTES:
+                other.execute(f"SET memory_limit = '{_CACHE_BYTES}B'")
+                other.execute(f"SET memory_limit = '{limit}'")
+
+    def read(self, table: Table) -> pa.RecordBatchReader:
+        rows = super().read(table)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in rows:
+                yield batch
+                self._trim_cache()
+
+        return pa.RecordBatchReader.from_batches(rows.schema, batches())
+
     def _run(self, statement: str) -> None:
         self._db.execute(statement)
 
@@ -92,8 +119,13 @@ class DuckDB(Warehouse):
         return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
 
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
-        relation = self._db.sql(statement)
-        if relation is None:
+        words = self.syntax.words(statement)
+        if (
+            self.syntax.verb(statement) in _CHANGES and "RETURNING" not in words
+        ):  # Or its count would be a row.
+            self._run(statement)
+            return None
+        if (relation := self._db.sql(statement)) is None:
             return None
         reader = relation.to_arrow_reader(_BATCH_ROWS)
         schema = pa.schema(
@@ -128,12 +160,14 @@ class DuckDB(Warehouse):
             f"AND lower(schema_name) = lower({self._spelled(metadata.schema, 'current_schema()')})"
         )
 
+    def _is(self, table: Table, column: str = "table_name") -> str:
+        return f"{self._in_schema(table.metadata)} AND lower({column}) = lower({self._spelled(table.name, 'NULL')})"
+
     def _describe(self, table: Table) -> list[tuple[Any, ...]]:
         # duckdb_columns() would list every column of every table first.
-        named = f"{self._in_schema(table.metadata)} AND lower({{}}) = lower({self._spelled(table.name, '')})"
         found = self.rows(
-            f"SELECT 1 FROM duckdb_tables() WHERE {named.replace('{}', 'table_name', 1)} UNION ALL "
-            f"SELECT 1 FROM duckdb_views() WHERE {named.replace('{}', 'view_name', 1)}"
+            f"SELECT 1 FROM duckdb_tables() WHERE {self._is(table)} UNION ALL "
+            f"SELECT 1 FROM duckdb_views() WHERE {self._is(table, 'view_name')}"
         )
         return [row[:2] for row in self.rows(f"DESCRIBE {self.identifier(table)}")] if found else []
 
@@ -145,10 +179,12 @@ class DuckDB(Warehouse):
 
     def _load(self, table: Table, columns: Sequence[StoredColumn], rows: pa.RecordBatchReader) -> None:
         # Given the reader itself, DuckDB would read ahead without bound, on threads of its own.
+        insert = f"INSERT INTO {self.identifier(table)} ({names(columns)}) FROM _edu_rows"
         for piece in gathered(rows, _INSERT_BYTES):
             self._db.register("_edu_rows", piece)
-            self._db.execute(f"INSERT INTO {self.identifier(table)} ({names(columns)}) FROM _edu_rows")
+            self._db.execute(insert)
             self._db.unregister("_edu_rows")
+            self._trim_cache()
 
     def stage_for(self, table: Table, name: str, *, may_replace: bool) -> tuple[Table, str]:
         return Table(name, metadata=table.metadata), "TABLE"
@@ -171,7 +207,7 @@ class DuckDB(Warehouse):
 
     def _is_adorned(self, table: Table) -> bool:
         """Tell whether a table has more than names and types: indexes, constraints, defaults or comments."""
-        this = f"{self._in_schema(table.metadata)} AND lower(table_name) = lower({self._spelled(table.name, '')})"
+        this = self._is(table)
         return bool(
             self.rows(
                 f"SELECT 1 FROM duckdb_tables() WHERE {this} "

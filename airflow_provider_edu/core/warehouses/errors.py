@@ -8,6 +8,7 @@ about the statement or the session, and even then keeps only those quotations th
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -32,7 +33,8 @@ _CONDITIONS = {
     "23": "a constraint is violated",
     "P0": "a procedure raised an error",
 }
-_QUOTATION = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|["'])""")
+_QUOTE = re.compile(r"""(?!(?<=n)'t\b)["']""")  # Not the apostrophe of "doesn't".
+_QUOTATION = re.compile(rf"""(?={_QUOTE.pattern})(?:"[^"]*"|'[^']*'|.)""")
 _WORD = re.compile(r"[\w$]+")
 WITHHELD = "The database's own message is withheld, as it may quote data"
 
@@ -83,14 +85,22 @@ class Failure:
 
 
 def _without_values(message: str, sql: str, syntax: Syntax) -> str:
-    code = " ".join(text for kind, text in syntax.tokens(sql) if kind in ("word", "name", "parameter"))
-    names = {word for word in _WORD.findall(code.lower()) if not word.isdigit()}
+    words = defaultdict(set)
+    for kind, text in syntax.tokens(sql):
+        words[kind].update(_WORD.findall(text.lower()))
+    names = {word for word in words["word"] | words["name"] | words["parameter"] if not word.isdigit()}
+    quotes = [quote.start() for quote in _QUOTE.finditer(message)]
+    if not quotes:
+        return message
+    start, end = quotes[0], quotes[-1] + 1 if len(quotes) > 1 else len(message)
+    # A value may hold quotes itself, so whatever lies between the first quote and the last is in doubt.
+    if not (words["string"] - names).isdisjoint(_WORD.findall(message[start:end].lower())):
+        return f"{message[:start]}(withheld){message[end:]}"
     for quotation in _QUOTATION.finditer(message):
-        # A database adds the schema and its own name to a table's.
-        words = _WORD.findall(re.sub(r"^.(?:[A-Z_][A-Z0-9_$]*\.)+", "", quotation[0]).lower())
-        if len(quotation[0]) == 1 or not names.issuperset(words):
-            # A value may hold quotes itself, so nothing up to the last one can be trusted.
-            end = max(message.rfind('"'), message.rfind("'"))
-            rest = message[end + 1 :] if end > quotation.start() else ""
-            return f"{message[: quotation.start()]}(withheld){rest}"
+        # Snowflake adds the database and the schema to a table's name.
+        quoted = _WORD.findall(re.sub(r"^.(?:[A-Z_][A-Z0-9_$]*\.)+", "", quotation[0]).lower())
+        if len(quotation[0]) == 1:
+            return f"{message[:start]}(withheld)"
+        if not names.issuperset(quoted):
+            return f"{message[: quotation.start()]}(withheld){message[max(end, quotation.end()) :]}"
     return message

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 from pyarrow import types
 
+from airflow_provider_edu.core.records.types import as_text
 from airflow_provider_edu.core.warehouses.columns import JSON, TIME, TIMESTAMP, TIMESTAMPTZ, decimal_type
 from airflow_provider_edu.exceptions import CheckError
 
@@ -63,10 +64,12 @@ def _storable(arrow_type: pa.DataType, max_precision: int) -> pa.DataType:
         return _storable(arrow_type.value_type, max_precision)
     if isinstance(arrow_type, pa.JsonType) or types.is_nested(arrow_type):
         return JSON
-    if isinstance(arrow_type, pa.UuidType) or types.is_duration(arrow_type) or types.is_interval(arrow_type):
+    if (
+        isinstance(arrow_type, pa.BaseExtensionType)
+        or types.is_duration(arrow_type)
+        or types.is_interval(arrow_type)
+    ):
         return pa.string()
-    if isinstance(arrow_type, pa.BaseExtensionType):
-        return _storable(arrow_type.storage_type, max_precision)
     if types.is_timestamp(arrow_type):
         return TIMESTAMPTZ if arrow_type.tz else TIMESTAMP
     if types.is_time(arrow_type):
@@ -78,27 +81,13 @@ def _storable(arrow_type: pa.DataType, max_precision: int) -> pa.DataType:
 
 
 def _convert(array: pa.Array, field: pa.Field) -> pa.Array:
-    kind = array.type
-    if kind == field.type:
+    if array.type == field.type:
         return array
-    if types.is_nested(kind):
-        array = _spelled(array, "to_json(value)")
-    elif isinstance(kind, pa.UuidType) or types.is_duration(kind) or types.is_interval(kind):
-        array = _spelled(array, "value")
-    elif isinstance(kind, pa.BaseExtensionType):
-        array = array.storage
+    if field.type in (JSON, pa.string()):
+        return as_text(array).cast(field.type)
     try:
-        return array.cast(pa.string()).cast(JSON) if field.type == JSON else array.cast(field.type)
+        return array.cast(field.type)
     except pa.ArrowException:
         raise CheckError(
             f"Column {field.name!r} has a value that would change as {field.type}. Round it or make it text"
         ) from None
-
-
-def _spelled(array: pa.Array, expression: str) -> pa.Array:
-    """Spell as text the values that Arrow can't."""
-    import duckdb
-
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as engine:
-        values = engine.from_arrow(pa.table({"value": array}))
-        return values.project(f"CAST({expression} AS TEXT)").to_arrow_table()[0].combine_chunks()

@@ -16,9 +16,11 @@ class ReplaceScope:
     The table keeps its shape, and the source's rows take the place of those in a scope.
 
     :param scope: Column values that pick the rows to replace. None picks every row.
+    :param condition: The user's own SQL, which the rows must also meet.
     """
 
     scope: Mapping[str, object] = field(default_factory=dict)
+    condition: str | None = None
 
 
 @dataclass(frozen=True)

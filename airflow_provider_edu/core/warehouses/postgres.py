@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql
@@ -24,8 +25,11 @@ from airflow_provider_edu.core.warehouses.errors import Failure
 from airflow_provider_edu.core.warehouses.numerics import with_decimals
 from airflow_provider_edu.core.warehouses.pg_family import PostgresFamily, numeric_type
 from airflow_provider_edu.core.warehouses.statements import Syntax
+from airflow_provider_edu.core.warehouses.streams import recast
 from airflow_provider_edu.exceptions import WarehouseError, needs_extra
 from airflow_provider_edu.model import Table
+
+T = TypeVar("T")
 
 _SETTINGS = (
     "SET DateStyle = 'ISO'; SET standard_conforming_strings = on; "
@@ -43,7 +47,7 @@ _ERROR_FIELDS = {
 }
 _QUERIES = ("SELECT", "WITH", "VALUES", "TABLE")
 _BATCH_BYTES = 4 << 20
-_LAST_DAY = 2_932_896  # 9999-12-31
+_FARTHEST_DAY = 10_000_000  # From 1970. The driver gives infinity as a day or time far beyond it.
 
 
 class Postgres(PostgresFamily):
@@ -66,6 +70,7 @@ class Postgres(PostgresFamily):
         self._db = resources.enter_context(adbc.AdbcConnection(database))
         self._statement: adbc.AdbcStatement | None = None
         resources.callback(self._abandon)
+        self._thread = resources.enter_context(ThreadPoolExecutor(1, thread_name_prefix="edu-postgres"))
         self._run(_SETTINGS)
         self.database = options["dbname"] or self._rows("SELECT current_database()")[0][0]
 
@@ -102,15 +107,26 @@ class Postgres(PostgresFamily):
             statement.set_sql_query(sql)
         return statement
 
+    def _wait(self, call: Callable[[], T]) -> T:
+        """Call the driver on another thread, so that a task's timeout or end can cancel the statement."""
+        outcome = self._thread.submit(call)
+        try:
+            return outcome.result()
+        finally:
+            while self._statement and not outcome.done():
+                with suppress(adbc.Error):
+                    self._statement.cancel()
+                wait([outcome], timeout=1)
+
     def _run(self, statement: str) -> None:
-        self._prepared(statement).execute_update()
+        self._wait(self._prepared(statement).execute_update)
 
     def _reader(self, sql: str, *, copy: bool) -> pa.RecordBatchReader:
         options = {
             "adbc.postgresql.use_copy": str(copy).lower(),
             "adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES),
         }
-        stream, _ = self._prepared(sql, **options).execute_query()
+        stream, _ = self._wait(self._prepared(sql, **options).execute_query)
         return pa.RecordBatchReader.from_stream(stream)
 
     def _rows(self, statement: str) -> list[tuple[Any, ...]]:
@@ -118,7 +134,7 @@ class Postgres(PostgresFamily):
         return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
 
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
-        described = pa.schema(self._prepared(statement).execute_schema())
+        described = pa.schema(self._wait(self._prepared(statement).execute_schema))
         if not described.names:
             self._run(statement)
             return None
@@ -135,8 +151,13 @@ class Postgres(PostgresFamily):
         unsized = [
             i for i, field in enumerate(fields) if field.type == pa.string() and _is_numeric(described[i])
         ]
-        schema = pa.schema(fields)
-        return with_decimals(schema, _typed(reader, schema), unsized)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            while (batch := self._wait(lambda: next(reader, None))) is not None:
+                yield _unwrapped(batch, described.names)
+
+        typed = recast(pa.schema(fields), batches())
+        return with_decimals(typed.schema, typed, unsized)
 
     def _failure(self, error: Exception, sql: str) -> Failure:
         details = getattr(error, "details", None) or ()
@@ -218,7 +239,7 @@ def _travels_as_text(field: pa.Field) -> bool:
 def _with_text(statement: str, as_text: Sequence[bool]) -> str:
     aliases = [quoted(str(position)) for position in range(len(as_text))]
     values = (f"{alias}::text" if text else alias for alias, text in zip(aliases, as_text, strict=True))
-    return f"WITH _edu_rows ({', '.join(aliases)}) AS (\n{statement}\n) SELECT {', '.join(values)} FROM _edu_rows"
+    return f"WITH q ({', '.join(aliases)}) AS (\n{statement}\n) SELECT {', '.join(values)} FROM q"
 
 
 def _arrow_type(field: pa.Field) -> pa.DataType:
@@ -227,14 +248,12 @@ def _arrow_type(field: pa.Field) -> pa.DataType:
     return numeric_type(int(field.metadata.get(b"POSTGRESQL:typmod", -1))) or pa.string()
 
 
-def _typed(reader: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    for batch in reader:
-        arrays = []
-        for array, field in zip(batch.columns, schema, strict=True):
-            if (
-                field.type == pa.date32()
-                and (pc.max(pc.abs(array.view(pa.int32()))).as_py() or 0) > _LAST_DAY
-            ):
-                raise WarehouseError(f"Column {field.name!r} has an infinite date. Cast it to text")
-            arrays.append(array if array.type == field.type else array.storage.cast(field.type))
-        yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+def _unwrapped(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+    for array, name in zip(batch.columns, names, strict=True):
+        if array.type == pa.date32() or pa.types.is_timestamp(array.type):
+            ticks = array.view(pa.int32() if array.type == pa.date32() else pa.int64())
+            limit = _FARTHEST_DAY * (1 if array.type == pa.date32() else 86_400_000_000)
+            if any(abs(end or 0) > limit for end in pc.min_max(ticks).as_py().values()):
+                raise WarehouseError(f"Column {name!r} has an infinite date or time. Cast it to text")
+    arrays = [array.storage if isinstance(array.type, pa.OpaqueType) else array for array in batch.columns]
+    return pa.record_batch(arrays, names=names)

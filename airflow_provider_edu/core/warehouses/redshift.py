@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import string
 import uuid
+from binascii import unhexlify
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Any
@@ -37,7 +38,7 @@ from airflow_provider_edu.model import Table
 MAX_TEXT_BYTES = 65_535
 _PAGE_ROWS = 1000  # The most that a cluster of one node gives at a time.
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_CHAR, _NUMERIC = 1042, 1700
+_CHAR, _NUMERIC, _VARBYTE = 1042, 1700, 6551
 _RESULT_TYPES = {
     16: pa.bool_(),
     20: pa.int64(),
@@ -50,6 +51,7 @@ _RESULT_TYPES = {
     1114: TIMESTAMP,
     1184: TIMESTAMPTZ,
     4000: JSON,
+    _VARBYTE: pa.binary(),
     **dict.fromkeys([25, _CHAR, 1043], pa.string()),
 }
 # Types that COPY can't take from Parquet: what is sent instead, its column, and the way back.
@@ -76,6 +78,8 @@ class Redshift(PostgresFamily):
         keep_quiet("redshift_connector")
         self._db = resources.enter_context(closing(RedshiftSQLHook(self.conn_id).get_conn()))
         self._db.autocommit = True
+        # The driver would leave bytes as hexadecimal text, or take them for UTF-8.
+        self._db.redshift_types[_VARBYTE] = (0, lambda data, at, size: unhexlify(data[at : at + size]))
         self._ending_cursor: str | None = None
         self._user_began = False
         self.database = self.connection.schema or self._rows("SELECT current_database()")[0][0]
@@ -94,7 +98,7 @@ class Redshift(PostgresFamily):
         return list(map(tuple, self._execute(statement).fetchall()))
 
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
-        words = {text.upper() for kind, text in self.syntax.tokens(statement) if kind == "word"}
+        words = self.syntax.words(statement)
         verb = self.syntax.verb(statement)
         if verb in ("BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT"):
             self._user_began = verb in ("BEGIN", "START")

@@ -93,6 +93,10 @@ class Syntax:
         """Return a statement's first word, in upper case."""
         return next((text.upper() for kind, text in self.tokens(statement) if kind == "word"), "")
 
+    def words(self, statement: str) -> set[str]:
+        """Return a statement's bare words, in upper case."""
+        return {text.upper() for kind, text in self.tokens(statement) if kind == "word"}
+
     def bind(
         self, sql: str, parameters: Mapping[str, Any] | None, spell: Callable[[Any], str] | None = None
     ) -> str:

@@ -98,7 +98,9 @@ class Write:
                 stack.enter_context(warehouse.transaction())
                 warehouse.lock(self.table, None)
             try:
-                yield warehouse.columns_of(self.table)
+                if not (existing := warehouse.columns_of(self.table)):
+                    self.ledger.forget()
+                yield existing
             except BaseException:
                 if not warehouse.in_transaction:
                     with suppress(WarehouseError):
@@ -160,7 +162,7 @@ class Write:
         if existing:
             self._delete_replaced(existing)
         else:
-            self._create(columns)
+            self.warehouse.create(self.table, columns)
         self.warehouse.load(self.table, [(existing or columns)[key] for key in columns], rows)
         self.ledger.add(self._approve(rows.count, replaced))
         return rows.count
@@ -206,13 +208,11 @@ class Write:
     def _replace(self, stage: Stage, existing: Columns, entries: Sequence[LedgerEntry]) -> None:
         warehouse = self.warehouse
         if warehouse.writes_in_one_transaction:
-            if not existing:
-                self.ledger.forget()
             warehouse.replace(self.table, existing, stage)
             self.ledger.add(entries)
             return
         if not existing:
-            self._create(stage.columns)
+            self.warehouse.create(self.table, stage.columns)
         with self._publishing(entries):
             existing = warehouse.columns_of(self.table)  # Another replace may have come first.
             if same_shape(stage.columns, existing):
@@ -221,15 +221,11 @@ class Write:
             else:
                 warehouse.replace(self.table, existing, stage)
 
-    def _create(self, columns: Columns) -> None:
-        self.ledger.forget()
-        self.warehouse.create(self.table, columns)
-
     def _extend(self, stage: Stage, existing: Columns) -> Columns:
         """Create the table or its new columns, and return what it has then."""
         known = set(existing)
         if not existing:
-            self._create(stage.columns)
+            self.warehouse.create(self.table, stage.columns)
             existing = self.warehouse.columns_of(self.table)  # Another load may have been first.
             self._check_names(stage.columns, existing)
         for key, column in stage.columns.items():
@@ -264,8 +260,9 @@ class Write:
         """Spell the rows that make way, as a FROM clause."""
         if not columns or isinstance(self.mode, Append | Merge):
             return None
-        conditions = []
-        for name, value in (self.mode.scope if isinstance(self.mode, ReplaceScope) else {}).items():
+        mode = self.mode if isinstance(self.mode, ReplaceScope) else ReplaceScope()
+        conditions = [f"({mode.condition}\n)"] if mode.condition else []
+        for name, value in mode.scope.items():
             column = columns.get(name.lower())
             if column is None:
                 return None
