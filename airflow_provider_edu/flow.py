@@ -163,7 +163,7 @@ def _task_of(value: Any, dag: Any) -> Any:
 
 def _result_of(value: Any, dag: Any) -> Any:
     value = _task_of(value, dag)
-    return XComArg(value) if isinstance(value, AbstractOperator) else value  # type: ignore[arg-type]
+    return XComArg(value) if isinstance(value, AbstractOperator) else value  # type: ignore[call-overload]
 
 
 def _leaves(value: Any) -> Iterator[Any]:

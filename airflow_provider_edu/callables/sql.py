@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ from airflow_provider_edu.model import File, Metadata, Table
 
 if TYPE_CHECKING:
     from airflow_provider_edu.core.postgres_copy import PostgresCopy
+
+_NAME = r'\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|[\w@#$]+'
 
 
 def mssql_to_disk(conn_string: str, tables: str | Sequence[str], local_path: str, **context: Any) -> str:
@@ -154,13 +157,11 @@ def _copy(
 
 
 def _table(name: str) -> Table:
-    from sqlglot import exp
-    from sqlglot.errors import SqlglotError
-
-    try:
-        parsed = exp.to_table(name, dialect="tsql")
-    except (SqlglotError, ValueError):
-        parsed = None
-    if not parsed or any(parsed.args[part] for part in parsed.args.keys() - {"this", "db", "catalog"}):
-        raise ConfigurationError(f"{name!r} is not a table's name. Put one with spaces in [brackets]")
-    return Table(parsed.name, metadata=Metadata(parsed.db or None, parsed.catalog or None))
+    if not re.fullmatch(rf"(?:(?:{_NAME})?\.){{0,2}}(?:{_NAME})", name):
+        raise ConfigurationError(f"{name!r} is not a table's name, such as dbo.Students or [Course Sections]")
+    parts = [
+        part[1:-1].replace(part[-1] * 2, part[-1]) if part.startswith(("[", '"')) else part
+        for part in re.findall(rf"({_NAME}|)\.", f"{name}.")
+    ]
+    database, schema, table = ["", "", *parts][-3:]
+    return Table(table, metadata=Metadata(schema or ("dbo" if database else None), database or None))

@@ -13,6 +13,7 @@ Library = Literal["pandas", "polars", "pyarrow"]
 
 # A decimal of this many digits survives the trip through a float.
 _FLOAT_DIGITS = 15
+_CASES: dict[str, Callable[[str], str]] = {"original": str, "lower": str.lower, "upper": str.upper}
 
 
 def library_of(frame: Any) -> Library:
@@ -56,12 +57,11 @@ def to_arrow(frame: Any) -> pa.Table:
 
 def recase(names: list[str], capitalization: str) -> list[str]:
     """Apply ``columns_names_capitalization`` to names."""
-    change = {"original": str, "lower": str.lower, "upper": str.upper}.get(capitalization)
-    if not change:
+    if capitalization not in _CASES:
         raise ConfigurationError(
             f"columns_names_capitalization must be original, lower or upper, not {capitalization!r}"
         )
-    changed = [change(name) for name in names]
+    changed = [_CASES[capitalization](name) for name in names]
     if len(set(changed)) < len(set(names)):
         raise ConfigurationError("Some columns differ only in case. Leave columns_names_capitalization out")
     return changed

@@ -79,7 +79,7 @@ class AqlOperator(TextOperator):
             wait_for(self, fields, upstream_tasks)
 
     @classmethod
-    def partial(cls, *, task_id: str | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
+    def partial(cls, *, task_id: str | None = None, **kwargs: Any) -> Any:
         """Start a mapped task, with an id and assets as an unmapped one has."""
         if kwargs.get("upstream_tasks"):
             raise ConfigurationError("A mapped operator takes no upstream_tasks. Connect it with >>")
@@ -114,12 +114,12 @@ class AqlOperator(TextOperator):
             return content
         if not isinstance(content, (*_REFERENCES, Withheld)):
             return super().render_template(content, context, jinja_env, seen_oids)
-        rendered = copy.copy(content)
+        rendered: Any = copy.copy(content)
         for name in content.template_fields:
             setattr(
                 rendered, name, self.render_template(getattr(content, name), context, jinja_env, seen_oids)
             )
-        if isinstance(rendered, Table) and not (rendered.name or rendered.temp):
+        if isinstance(content, Table) and not (rendered.name or rendered.temp):
             raise ConfigurationError(f"The table name {content.name} rendered as empty")
         return rendered
 
@@ -148,6 +148,7 @@ class AqlOperator(TextOperator):
         """
         from airflow.sdk.configuration import conf
 
+        from airflow_provider_edu.core.task import load_id
         from airflow_provider_edu.core.temporary import temporary_name
 
         if not isinstance(table, Table):
@@ -157,7 +158,7 @@ class AqlOperator(TextOperator):
             raise ConfigurationError(f"The table that {self.task_id} writes needs a conn_id")
         ti = context["ti"]
         if not table.name:
-            table.name = temporary_name(ti.dag_id, ti.run_id, ti.task_id, ti.map_index, label)
+            table.name = temporary_name(ti.dag_id, ti.run_id, ti.task_id, load_id(context), label)
             schema = table.metadata.schema or conf.get("edu", "scratch_schema", fallback="") or None
             table.metadata = replace(table.metadata, schema=schema)
         if table.temp:

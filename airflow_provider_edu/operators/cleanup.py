@@ -59,7 +59,7 @@ class CleanupOperator(AqlOperator):
         self.as_teardown()
         if dag:
             # dag.test() in a script doesn't call prepare_template, and this is the only hook that it has.
-            dag.validate = partial(_connect_and_validate, dag)
+            dag.validate = partial(_connect_and_validate, dag)  # type: ignore[method-assign]
 
     def prepare_template(self) -> None:
         """Wait for all other tasks. Airflow calls this once the DAG's file has declared them all."""

@@ -19,6 +19,8 @@ EXAMPLES = Path(example_dags.__file__).parent
 def name_warehouse(monkeypatch):
     def name(conn_id):
         monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", os.environ[f"AIRFLOW_CONN_{conn_id.upper()}"])
+        if staging := os.environ.get(f"AIRFLOW_CONN_{conn_id.upper()}_STAGING"):
+            monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE_STAGING", staging)
 
     return name
 

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 from airflow.sdk.exceptions import AirflowSkipException
+from hypothesis import given
+from hypothesis import strategies as st
 
-from airflow_provider_edu.callables.sql import mssql_to_disk, s3_dir_to_postgres, s3_to_postgres
+from airflow_provider_edu.callables.sql import _table, mssql_to_disk, s3_dir_to_postgres, s3_to_postgres
 from airflow_provider_edu.exceptions import (
     CheckError,
     ConfigurationError,
@@ -96,6 +98,12 @@ def test_one_bad_file_fails_the_folder_and_keeps_everything(db, s3):
     assert (db.rows("people"), s3.keys()) == ([(1, "a"), (2, "b"), (3, "c")], ["in/e.csv", "in2/d.csv"])
 
 
+@given(st.lists(st.text(min_size=1), min_size=3, max_size=3))
+def test_any_name_can_be_given_in_brackets(names):
+    table = _table(".".join(f"[{name.replace(']', ']]')}]" for name in names))
+    assert [table.metadata.database, table.metadata.schema, table.name] == names
+
+
 def test_tables_go_into_one_file_which_a_failure_leaves_whole(add_connection, tmp_path):
     with closing(sqlite3.connect(tmp_path / "sis.db")) as database:
         database.executescript("""
@@ -108,5 +116,5 @@ def test_tables_go_into_one_file_which_a_failure_leaves_whole(add_connection, tm
     with pytest.raises(WarehouseError):
         mssql_to_disk("sis", ["people", "missing"], str(path))
     with pytest.raises(ConfigurationError, match="not a table's name"):
-        mssql_to_disk("sis", "people p", str(path))
+        mssql_to_disk("sis", "people; DROP TABLE people", str(path))
     assert list(map(json.loads, path.read_text().splitlines())) == [{"Id": "007"}, {"n": 1, "m": None}]

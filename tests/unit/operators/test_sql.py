@@ -83,7 +83,8 @@ def test_files_frames_modifiers_and_other_connections(run_tasks, duck_db, pg_db,
         def both(frame, file, run_id):
             return "FROM {{ frame }} UNION FROM {{ file }} UNION FROM {{ frame }} UNION FROM session"
 
-        modifier = aql.QueryModifier(["CREATE TEMP TABLE session AS SELECT 7"], ["CREATE TABLE after (n INT)"])
+        before, after = "CREATE TEMP TABLE session AS SELECT 7", "CREATE TABLE after (n INT)"
+        modifier = aql.QueryModifier([before], [after])
         rows = both(pd.DataFrame({"n": [1]}), File(f"{folder}/n.csv"), query_modifier=modifier)
         aql.transform_file("q.sql", parameters={"source": rows, "factor": 2}, output_table=Table("twice"))
         aql.transform_file(
