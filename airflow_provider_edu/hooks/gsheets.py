@@ -163,10 +163,8 @@ class SheetsHttpClient(gspread.HTTPClient):
     def _authorised(self, work: Any) -> Any:
         token = getattr(self.auth, "token", None)
         try:
-            with reaching(_WHAT):
+            with reaching(_WHAT, TransportError):
                 return work()
-        except TransportError:
-            raise TransientError("Logging in to Google: the connection failed") from None
         except RefreshError as error:
             kind = TransientError if error.retryable else LoginError
             raise kind(f"Google refused the key of {self.account}: {str(error.args[0])[:200]}") from None

@@ -11,11 +11,16 @@ from airflow_provider_edu.hooks.http import check_status
 
 
 @contextmanager
-def reaching(what: str) -> Iterator[None]:
-    """Turn a failure to send a request or to read its reply into ours. ``what`` begins the message."""
+def reaching(what: str, *wrappers: type[Exception]) -> Iterator[None]:
+    """
+    Turn a failure to send a request or to read its reply into ours.
+
+    :param what: Begins the message.
+    :param wrappers: A library's own errors for such failures.
+    """
     try:
         yield
-    except requests.RequestException as error:
+    except (requests.RequestException, *wrappers) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise LoginError(f"{what}: the server's certificate is not trusted") from None
         raise TransientError(f"{what}: the connection failed ({type(error).__name__})") from None

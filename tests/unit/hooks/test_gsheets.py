@@ -1,11 +1,13 @@
 import json
 
 import pytest
+import requests.certs
 from airflow.sdk._shared.secrets_masker import redact
 
 from airflow_provider_edu.exceptions import (
     AccessDeniedError,
     ConfigurationError,
+    LoginError,
     NotFoundError,
     TransientError,
 )
@@ -83,6 +85,13 @@ def test_reads_outlast_passing_faults_and_an_expired_token(gsheets, book):
     gsheets.fail(429, times=7, when="/v4")
     gsheets.cut_reply(when="/v4")
     assert len(spreadsheet.worksheets()) == 2
+
+
+def test_an_untrusted_certificate_fails_at_once(gsheets, book, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", requests.certs.where())
+    with pytest.raises(LoginError, match="certificate is not trusted"):
+        GSheetsHook().open(book.id)
+    assert not gsheets.requests
 
 
 def test_backoff_is_bounded(gsheets, book, monkeypatch):
