@@ -7,6 +7,121 @@ source-date-epoch: 1798848000
 versions:
   - 0.1.0
 
+integrations:
+  - integration-name: Education data
+    external-doc-url: https://airflow.apache.org/docs/apache-airflow-providers/
+    tags: [software]
+  - integration-name: ShareFile
+    external-doc-url: https://api.sharefile.com/
+    tags: [service]
+  - integration-name: ADE Notify
+    external-doc-url: https://docs.agiledataengine.com/
+    tags: [service]
+  - integration-name: Salesforce
+    external-doc-url: https://developer.salesforce.com/docs
+    tags: [service]
+  - integration-name: Google Sheets
+    external-doc-url: https://developers.google.com/sheets
+    tags: [service]
+  - integration-name: dbt
+    external-doc-url: https://docs.getdbt.com/
+    tags: [software]
+
+hooks:
+  - integration-name: Education data
+    python-modules:
+      - airflow_provider_edu.hooks.airflow_api
+      - airflow_provider_edu.hooks.sftp
+  - integration-name: ShareFile
+    python-modules:
+      - airflow_provider_edu.hooks.sharefile
+  - integration-name: ADE Notify
+    python-modules:
+      - airflow_provider_edu.hooks.ade_notify
+  - integration-name: Salesforce
+    python-modules:
+      - airflow_provider_edu.hooks.salesforce
+  - integration-name: Google Sheets
+    python-modules:
+      - airflow_provider_edu.hooks.gsheets
+  - integration-name: dbt
+    python-modules:
+      - airflow_provider_edu.hooks.dbt
+
+operators:
+  - integration-name: Education data
+    python-modules:
+      - airflow_provider_edu.operators.base
+      - airflow_provider_edu.operators.checks
+      - airflow_provider_edu.operators.cleanup
+      - airflow_provider_edu.operators.dataframe
+      - airflow_provider_edu.operators.decorated
+      - airflow_provider_edu.operators.list_files
+      - airflow_provider_edu.operators.s3
+      - airflow_provider_edu.operators.sql
+      - airflow_provider_edu.operators.tables
+      - airflow_provider_edu.operators.text
+  - integration-name: ADE Notify
+    python-modules:
+      - airflow_provider_edu.operators.ade_notify
+  - integration-name: dbt
+    python-modules:
+      - airflow_provider_edu.operators.dbt
+
+sensors:
+  - integration-name: Education data
+    python-modules:
+      - airflow_provider_edu.sensors.file
+  - integration-name: ADE Notify
+    python-modules:
+      - airflow_provider_edu.sensors.ade_notify
+
+triggers:
+  - integration-name: Education data
+    python-modules:
+      - airflow_provider_edu.triggers.file
+  - integration-name: ADE Notify
+    python-modules:
+      - airflow_provider_edu.triggers.ade_notify
+  - integration-name: Salesforce
+    python-modules:
+      - airflow_provider_edu.triggers.salesforce
+
+transfers:
+  - source-integration-name: Education data
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.export_to_file
+  - source-integration-name: Education data
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.feed
+  - source-integration-name: Education data
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.file
+  - source-integration-name: Education data
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.load_file
+  - source-integration-name: Amazon Simple Storage Service (S3)
+    target-integration-name: Snowflake
+    python-module: airflow_provider_edu.transfers.s3_to_snowflake
+  - source-integration-name: ShareFile
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.sharefile_to_disk
+  - source-integration-name: Google Sheets
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.gsheets
+  - source-integration-name: Salesforce
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.salesforce_base
+  - source-integration-name: Salesforce
+    target-integration-name: Amazon Redshift
+    python-module: airflow_provider_edu.transfers.salesforce_to_redshift
+  - source-integration-name: Salesforce
+    target-integration-name: Amazon Simple Storage Service (S3)
+    python-module: airflow_provider_edu.transfers.salesforce_to_s3
+  - source-integration-name: Salesforce
+    target-integration-name: Education data
+    python-module: airflow_provider_edu.transfers.salesforce_to_table
+
 cli:
   - airflow_provider_edu.cli.definition.get_cli_commands
 

@@ -34,4 +34,5 @@ def _stay_on_loopback(event, args):
             raise RuntimeError(f"A test tried to reach {host}")
 
 
-sys.addaudithook(_stay_on_loopback)
+if not os.environ.get("EDU_TEST_WAREHOUSE"):  # A real account, for the contract suite.
+    sys.addaudithook(_stay_on_loopback)

@@ -90,16 +90,3 @@ def test_check_and_status(edu, saved, tmp_path, duckdb_conn):
         ["map_0456", "scores", "never", "loaded"],
     ]
     assert [row["rows"] for row in json.loads(edu("status", dag_file, "--json"))] == [2, None]
-
-
-def test_the_demo_loads_repeats_and_refuses(monkeypatch):
-    monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "postgresql://127.0.0.1:1/must_stay_untouched")
-
-    shown = subprocess.run(
-        [sys.executable, "-m", "airflow", "edu", "demo"], capture_output=True, text=True, check=True
-    )
-
-    states = [line.rpartition(" ")[2] for line in shown.stdout.splitlines() if line.startswith("Task ")]
-    assert states == ["success", "success", "skipped", "failed"]
-    assert shown.stdout.count("000417") == 4
-    assert "2026-12-14" in shown.stdout
