@@ -182,12 +182,15 @@ class Deployment:
                     addresses |= {c.laddr.ip for c in member.net_connections() if c.status == "LISTEN"}
         return addresses
 
+    def check_running(self):
+        for part, process in self._processes.items():
+            assert process.poll() is None, f"{part} has stopped:\n{self.output(part)[-4000:]}"
+
     def wait_for(self, condition, what, timeout=240):
         """Return the first true result of ``condition()``. Fails at once if a part has died."""
         deadline = time.monotonic() + timeout
         while not (result := condition()):
-            for part, process in self._processes.items():
-                assert process.poll() is None, f"{part} has stopped:\n{self.output(part)[-4000:]}"
+            self.check_running()
             assert time.monotonic() < deadline, f"Gave up waiting for {what}. See {self.home}/output"
             time.sleep(0.5)
         return result

@@ -84,7 +84,7 @@ def test_a_deferred_sensor_and_a_watcher_across_a_restart_of_the_triggerer(deplo
             found >> aql.load_file(rosters, Table("rosters", "warehouse"))
 
         watcher = AssetWatcher("arrivals", NewFileTrigger("sftp:///scores/", "vendor", **quick))
-        scores = Asset("scores", watchers=[watcher])
+        scores = Asset("watched_scores", watchers=[watcher])
 
         with DAG("watches", schedule=scores):
             @task
@@ -95,7 +95,7 @@ def test_a_deferred_sensor_and_a_watcher_across_a_restart_of_the_triggerer(deplo
     """)
 
     def announced():
-        events = deployment.api("GET", "assets/events", name_pattern="scores", order_by="timestamp")
+        events = deployment.api("GET", "assets/events", name_pattern="watched_scores", order_by="timestamp")
         return [event["extra"]["payload"]["path"] for event in events["asset_events"]]
 
     def handled():
@@ -164,3 +164,49 @@ def test_slack_hears_of_a_missed_deadline_and_a_failed_task(deployment, warehous
     )
     assert "MARKER" not in shown
     assert_no_secret(shown, sftp.fields, slack.fields)
+
+
+def test_a_nightly_feed_of_two_districts_into_one_table(deployment, warehouse, sftp, slack):
+    deployment.add_connection("slack", **slack.fields)
+    deployment.add_connection("districts", **sftp.fields)
+    sftp.put("0123/scores.csv", "Student ID,Score\n007,212\n")
+    sftp.put("255901/scores.csv", "Student ID,Score\n008,198\n009,205\n")
+    [dag_id] = deployment.add_dag(f"""
+        from airflow_provider_edu import File, Table
+        from airflow_provider_edu.dags import Feed, FeedDag
+
+        feeds = [
+            Feed(
+                "scores",
+                File(f"sftp:///{{tenant}}/", "districts"),
+                Table("scores", "warehouse"),
+                scope={{"tenant_code": tenant}},
+                types={{"score": "integer"}},
+            )
+            for tenant in ("0123", "255901")
+        ]
+        dag = FeedDag("nightly", feeds, schedule="@daily", start_date="2020-01-01", slack_conn_id="slack").dag
+        for task, worker in zip(dag.tasks, {WORKERS}):
+            task.queue = worker
+    """)
+
+    def scores():
+        return [(row["tenant_code"], row["student_id"], row["score"]) for row in warehouse.read("scores")]
+
+    [scheduled] = deployment.wait_for(lambda: deployment.runs(dag_id), "the scheduler to start a run")
+    scheduled.wait()
+    loaded = [("0123", "007", 212), ("255901", "008", 198), ("255901", "009", 205)]
+    assert sorted(scores()) == loaded
+
+    sftp.put("255901/scores.csv", "Student ID,Points\nMARKER,1\n009,2\n")
+    again = deployment.trigger(dag_id).wait("failed")
+
+    assert [state for _, state in sorted(again.task_states.items())] == ["skipped", "failed"]
+    assert sorted(scores()) == loaded
+    [alert] = deployment.wait_for(lambda: slack.messages, "the feed's alert")
+    assert "wrong columns" in alert
+    assert "points" in alert
+    shown = scheduled.everything_shown() + again.everything_shown() + alert
+    assert "MARKER" not in shown
+    assert_no_secret(shown, sftp.fields, slack.fields)
+    deployment.api("PATCH", f"dags/{dag_id}", {"is_paused": True})

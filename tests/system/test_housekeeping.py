@@ -11,6 +11,7 @@ from airflow_provider_edu.dags import (
     AWSParamStoreToAirflowDAG,
     SnowflakeKeypairRotationDag,
 )
+from airflow_provider_edu.dags.airflow_db_clean_dag import _url
 from airflow_provider_edu.exceptions import ConfigurationError
 from tests.fakes.snowflake_users import User, public_der
 
@@ -88,3 +89,26 @@ def test_connection_callables_say_what_to_set_up(airflow_home):
         create_conn("a", "me", "x", url="a.example")
     with pytest.raises(ConfigurationError, match="Nothing to change"):
         update_conn("a", login=None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "url"),
+    [
+        ({"conn_type": "sqlite", "host": "/srv/airflow.db"}, "sqlite:////srv/airflow.db"),
+        (
+            {"conn_type": "mysql", "host": "db", "login": "a@b", "password": "p/w@%", "schema": "airflow"},
+            "mysql://a%40b:p%2Fw%40%25@db/airflow",
+        ),
+        (
+            {"conn_type": "postgres", "host": "db", "port": 6543, "extra": {"sslmode": "require", "x": None}},
+            "postgresql://db:6543?sslmode=require",
+        ),
+    ],
+)
+def test_the_metadata_databases_url(add_connection, fields, url):
+    assert _url(add_connection("metadata", **fields)) == url
+
+
+def test_a_metadata_connection_of_another_type_is_refused(add_connection):
+    with pytest.raises(ConfigurationError, match="type postgres, mysql or sqlite"):
+        _url(add_connection("metadata", conn_type="http", host="db"))

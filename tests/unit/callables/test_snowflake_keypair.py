@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 
 from airflow_provider_edu.callables.snowflake_keypair import initial_keypair, rotate_keypair
 from airflow_provider_edu.exceptions import ConfigurationError, LoginError, WarehouseError
+from airflow_provider_edu.hooks import retrying
 from tests.fakes.snowflake_users import ADMIN, SLOTS, User, public_der
 
 CONN = "snowflake_key_rotator"
@@ -101,6 +102,15 @@ def test_a_key_that_cannot_log_in_replaces_nothing(loader, folder):
     waiting, loader.disabled = loader.keys[SECOND], False
     rotate_keypair(CONN, "loader", folder)
     assert loader.keys == {SECOND: waiting}
+    assert_settled(loader, folder)
+
+
+def test_a_failing_server_is_given_up_on(snowflake_users, loader, folder, monkeypatch):
+    monkeypatch.setattr(retrying, "TIMEOUT_SECONDS", 1)
+    snowflake_users.fail(500, when="query-request", times=1000)
+
+    with pytest.raises(WarehouseError, match="Managing the keys of loader"):
+        rotate_keypair(CONN, "loader", folder)
     assert_settled(loader, folder)
 
 
