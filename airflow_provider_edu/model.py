@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from enum import StrEnum
+from functools import cache
 from typing import Any, ClassVar, Self
-
-from airflow.sdk.serde import allow_class
 
 from airflow_provider_edu.exceptions import ConfigurationError
 
@@ -46,6 +46,7 @@ class _Reference:
 
     def serialize(self) -> dict[str, Any]:
         """Return the fields that differ from their defaults, as plain values."""
+        allow_in_xcom()
         defaults = {spec.name: spec.default for spec in fields(self)}  # type: ignore[arg-type]
         values = asdict(self)  # type: ignore[call-overload]
         return {name: value for name, value in values.items() if value != defaults[name]}
@@ -211,5 +212,15 @@ class Query(_Reference):
         return f"a query on {self.conn_id}"
 
 
-for _reference in (File, Metadata, Table, Query):
-    allow_class(_reference)
+@cache
+def allow_in_xcom() -> None:
+    """Let Airflow rebuild references. The provider's plugin does this for every task."""
+    from airflow.sdk.serde import allow_class
+
+    for reference in (File, Metadata, Table, Query):
+        allow_class(reference)
+
+
+# Airflow's serialiser takes longer to import than this whole provider, and a DAG file has no use for it.
+if "airflow.sdk.serde" in sys.modules:
+    allow_in_xcom()

@@ -8,14 +8,13 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 import attrs
+from airflow import sdk  # Its timetables load when they are used, as they bring a cron parser.
 from airflow.sdk import (
     DAG,
     AsyncCallback,
     BaseOperator,
-    CronDataIntervalTimetable,
     DeadlineAlert,
     DeadlineReference,
-    DeltaDataIntervalTimetable,
     timezone,
 )
 from dateutil.relativedelta import relativedelta
@@ -107,9 +106,9 @@ def _moment(value: str | date) -> datetime:
 def _with_data_intervals(schedule: Any, zone: Any) -> Any:
     """Airflow 3 would date a nightly run a day later, and so change the name of its folder."""
     if isinstance(schedule, timedelta | relativedelta):
-        return DeltaDataIntervalTimetable(schedule)
+        return sdk.DeltaDataIntervalTimetable(schedule)
     if isinstance(schedule, str) and schedule not in ("@once", "@continuous"):
-        return CronDataIntervalTimetable(schedule, zone)
+        return sdk.CronDataIntervalTimetable(schedule, zone)
     return schedule
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow.sdk.serde import allow_class, serialize
-
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.operators.base import is_frame
 
@@ -38,11 +36,10 @@ class PackedFrame:
         return unpack(data)
 
 
-allow_class(PackedFrame)
-
-
 def for_xcom(result: Any, remedy: str) -> Any:
     """Return a task's result as XCom can store it, or fail and name ``remedy`` if it is too large."""
+    from airflow.sdk.serde import serialize
+
     packed = _pack(result, remedy)
     _check_size(len(json.dumps(serialize(packed), default=str)), remedy)
     return packed

@@ -1,4 +1,4 @@
-"""The other contenders, each set up for its best speed. Those without Airflow run in their own environment."""
+"""The other contenders, each set up for its best speed. Those without Airflow have their own environment."""
 
 import csv
 import json

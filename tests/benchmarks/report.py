@@ -65,5 +65,6 @@ def _chart(jobs):
                 f'<text x="{234 + width:.0f}" y="{y + 13}">{figures["seconds"]:.1f} s</text>',
             ]
         y += 30
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{y}" font-family="sans-serif" font-size="13">'
+    font = 'font-family="sans-serif" font-size="13"'
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{y}" {font}>'
     return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])

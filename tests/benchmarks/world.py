@@ -23,8 +23,8 @@ ROUND_TRIP = 0.04
 def _summary(rows):
     """A query whose result changes if a row is lost or doubled, or a code loses its zeros."""
     return (
-        "SELECT COUNT(*), COUNT(DISTINCT student_id), SUM(LENGTH(student_id)), SUM(CAST(scale_score AS BIGINT)) "
-        f"FROM {rows}"
+        "SELECT COUNT(*), COUNT(DISTINCT student_id), SUM(LENGTH(student_id)), "
+        f"SUM(CAST(scale_score AS BIGINT)) FROM {rows}"
     )
 
 

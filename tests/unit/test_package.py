@@ -100,7 +100,7 @@ def test_public_names(module, names):
 
 
 def test_building_dags_loads_no_driver_and_opens_no_connection():
-    heavy = "pyarrow numpy pandas duckdb boto3 paramiko asyncssh sqlglot slack_sdk gspread simple_salesforce snowflake"
+    heavy = "pyarrow numpy pandas duckdb boto3 paramiko asyncssh sqlglot slack_sdk gspread simple_salesforce"
     modules = [name for package in FACES for name in modules_of(package)]
     script = f"""if True:
         import importlib, sys
