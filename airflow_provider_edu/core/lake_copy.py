@@ -1,4 +1,4 @@
-"""Has Snowflake copy JSON lines from the lake into a raw table, so that they don't pass through the worker."""
+"""Has Snowflake copy JSON lines from the lake into a raw table, without passing through the worker."""
 
 from __future__ import annotations
 

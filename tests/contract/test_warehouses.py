@@ -123,7 +123,7 @@ class TestValues:
         assert warehouse.query("SELECT SUM(amount) FROM scores").read_all()[0].to_pylist() == [Decimal("1.5")]
         if warehouse_conn != "duckdb":  # It keeps no lengths.
             assert list(schema.field("code").metadata.values()) == [b"4"]
-            with pytest.raises(CheckError, match="(?i)code"):
+            with pytest.raises(CheckError, match=r"(?i)code"):
                 warehouse.write(T, Query("SELECT 'abcd ' AS code, 1 AS n"), Merge(["n"]))
 
     def test_values_that_would_change_between_tables_are_refused(self, warehouse):
@@ -198,6 +198,7 @@ class TestSql:
         assert found.read_all().to_pylist() == [
             {"a": text, "b": ":text;%", "c": 2, "d": 2, "e": dt.date(2026, 1, 2)}
         ]
+        assert warehouse.execute("CREATE TABLE u (a INT)") is warehouse.execute("DROP TABLE u") is None
         assert warehouse.execute("DELETE FROM t WHERE a NOT IN :none", {"none": []}) is None
         assert contents(warehouse, Table("t")) == []
 
@@ -285,7 +286,7 @@ class TestPublishing:
         warehouse.write(T, rows(a=[2], b=["y"], c=[1]), Replace())
         assert contents(warehouse, Table("report")) == [(2, "y")]
         warehouse.write(T, rows(a=pa.array([3], pa.int32()), b=["z"], c=["007"], d=[True]), Replace())
-        with pytest.raises(CheckError, match="(?i)view .*report"):
+        with pytest.raises(CheckError, match=r"(?i)view .*report"):
             warehouse.write(T, rows(a=[4]), Replace())
         assert contents(warehouse, Table("report")) == [(3, "z")]
         assert warehouse.read(T).read_all().to_pylist() == [{"a": 3, "b": "z", "c": "007", "d": True}]
@@ -412,7 +413,7 @@ class TestAtOnce:
             assert contents(warehouse) == [(1,)]
 
 
-# Dies once before each statement of a write, and once in the midst of its rows, on a table of its own each time.
+# Is killed at each of the given steps of a write, on a table of its own each time.
 KILLED_AT_EVERY_STEP = """
 import itertools, os, signal, sys
 import pyarrow as pa

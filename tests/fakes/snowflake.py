@@ -1,5 +1,5 @@
 """
-A stand-in for Snowflake: fakesnow's server in a process of its own, over TLS, so the official hook reaches it.
+A stand-in for Snowflake: fakesnow's server in its own process, over TLS, so the official hook reaches it.
 
 Where fakesnow would mislead, this does as Snowflake's manual says. Temporary tables belong to their session,
 DDL commits, UPDATE and DELETE wait for each other's transactions, and a dead client's is rolled back.
@@ -48,7 +48,7 @@ class Server:
 
 @contextmanager
 def snowflake_server(aws_endpoint=""):
-    """Yield a running server. Its stages may have ``file://`` addresses, or ``s3://`` ones at ``aws_endpoint``."""
+    """Yield a running server. Its stages may be at ``file://``, or at ``s3://`` on ``aws_endpoint``."""
     with tempfile.TemporaryDirectory(prefix="edu-snowflake-") as folder:
         command = [sys.executable, "-Wignore", "-m", __name__, folder, aws_endpoint]
         with subprocess.Popen(
@@ -102,6 +102,10 @@ class _Account:
         with self.turn(session, locks and target is not None and target.name not in temporary):
             try:
                 self.carry_out(run, cursor, tree, sql)
+            except ProgrammingError as error:
+                if error.errno == 2043:  # DuckDB's binder would echo the statement.
+                    error.msg = "SQL compilation error:\n" + error.raw_msg.partition("\n")[0]
+                raise
             except duckdb.Error as error:
                 sqlstate = "23502" if isinstance(error, duckdb.ConstraintException) else "22000"
                 raise ProgrammingError(str(error), errno=100_000, sqlstate=sqlstate) from None

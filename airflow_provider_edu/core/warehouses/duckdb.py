@@ -9,6 +9,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,7 @@ log = logging.getLogger(__name__)
 OUTSIDER_WAIT_SECONDS = 600
 _BATCH_ROWS = 65_536
 _INSERT_BYTES = 16 << 20
-_CACHE_BYTES = 96 << 20
-_CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "COPY")
+_STREAMING_MB = 160
 _SQLSTATES = {
     duckdb.ConversionException: "22000",
     duckdb.OutOfRangeException: "22003",
@@ -57,6 +57,16 @@ _ABOUT_THE_STATEMENT = (
     duckdb.PermissionException,
 )
 _turns: dict[tuple[Path, int, int], list[int]] = {}
+
+
+@dataclass
+class _Piece:
+    """Rows to insert. One is used over and over, as a transaction holds on to all that was registered."""
+
+    rows: pa.Table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.rows.__arrow_c_stream__(requested_schema)
 
 
 class DuckDB(Warehouse):
@@ -84,22 +94,26 @@ class DuckDB(Warehouse):
             reraise=True,
         )
         self._db = resources.enter_context(patiently(hook.get_conn))
+        self._has_memory_limit = bool({"memory_limit", "max_memory"} & hook.get_connect_config().keys())
         self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._db.execute("SET arrow_lossless_conversion = false; SET python_enable_replacements = false")
 
-    def _trim_cache(self) -> None:
+    @contextmanager
+    def _little_memory(self, width: int) -> Iterator[None]:
         """
-        Evict rows that only passed through. DuckDB would keep them until most of the machine's memory is used.
+        Keep DuckDB from caching rows that only pass through, until most of the machine's memory is used.
 
-        A lasting limit would do that too, but could fail a large join or index.
+        The limit is brief, since it could fail a large join, and gives way to one that the user has set.
         """
         # The setting is the whole database's, and this connection may be in the midst of a query.
-        with self._db.cursor() as other, suppress(duckdb.OutOfMemoryException):
-            usage = "SELECT SUM(memory_usage_bytes), current_setting('memory_limit') FROM duckdb_memory()"
-            [(used, limit)] = other.sql(usage).fetchall()
-            if used > 2 * _CACHE_BYTES:
-                other.execute(f"SET memory_limit = '{_CACHE_BYTES}B'")
-                other.execute(f"SET memory_limit = '{limit}'")
+        with self._db.cursor() as other, ExitStack() as stack:
+            if not self._has_memory_limit:
+                usage = "SELECT SUM(memory_usage_bytes) FROM duckdb_memory() WHERE tag <> 'BASE_TABLE'"
+                [(in_use,)] = other.sql(usage).fetchall()
+                with suppress(duckdb.OutOfMemoryException):
+                    other.execute(f"SET memory_limit = '{(in_use >> 20) + _STREAMING_MB + width}MiB'")
+                    stack.callback(other.execute, "RESET memory_limit")
+            yield
 
     def read(self, table: Table) -> pa.RecordBatchReader:
         rows = super().read(table)
@@ -107,7 +121,9 @@ class DuckDB(Warehouse):
         def batches() -> Iterator[pa.RecordBatch]:
             for batch in rows:
                 yield batch
-                self._trim_cache()
+                if batch.num_rows == _BATCH_ROWS:
+                    with self._little_memory(0):  # Lowering the limit for a moment empties the cache.
+                        pass
 
         return pa.RecordBatchReader.from_batches(rows.schema, batches())
 
@@ -119,10 +135,7 @@ class DuckDB(Warehouse):
         return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
 
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
-        words = self.syntax.words(statement)
-        if (
-            self.syntax.verb(statement) in _CHANGES and "RETURNING" not in words
-        ):  # Or its count would be a row.
+        if self.syntax.is_command(statement):
             self._run(statement)
             return None
         if (relation := self._db.sql(statement)) is None:
@@ -161,7 +174,8 @@ class DuckDB(Warehouse):
         )
 
     def _is(self, table: Table, column: str = "table_name") -> str:
-        return f"{self._in_schema(table.metadata)} AND lower({column}) = lower({self._spelled(table.name, 'NULL')})"
+        name = self._spelled(table.name, "NULL")
+        return f"{self._in_schema(table.metadata)} AND lower({column}) = lower({name})"
 
     def _describe(self, table: Table) -> list[tuple[Any, ...]]:
         # duckdb_columns() would list every column of every table first.
@@ -180,11 +194,14 @@ class DuckDB(Warehouse):
     def _load(self, table: Table, columns: Sequence[StoredColumn], rows: pa.RecordBatchReader) -> None:
         # Given the reader itself, DuckDB would read ahead without bound, on threads of its own.
         insert = f"INSERT INTO {self.identifier(table)} ({names(columns)}) FROM _edu_rows"
-        for piece in gathered(rows, _INSERT_BYTES):
-            self._db.register("_edu_rows", piece)
-            self._db.execute(insert)
-            self._db.unregister("_edu_rows")
-            self._trim_cache()
+        current = _Piece(rows.schema.empty_table())
+        self._db.register("_edu_rows", current)
+        with ExitStack() as stack:
+            for number, current.rows in enumerate(gathered(rows, _INSERT_BYTES)):
+                if number == 1 and not self._is_adorned(table):  # An index must fit in memory.
+                    stack.enter_context(self._little_memory(len(columns)))
+                self._db.execute(insert)
+        self._db.unregister("_edu_rows")
 
     def stage_for(self, table: Table, name: str, *, may_replace: bool) -> tuple[Table, str]:
         return Table(name, metadata=table.metadata), "TABLE"

@@ -40,7 +40,8 @@ class Merger:
                 else "Remove the repeats, or name the column that picks the newest in newest_by"
             )
             raise CheckError(
-                f"The rows for {write.table} repeat {repeated:,} of their keys ({listing(mode.keys)}). {advice}"
+                f"The rows for {write.table} repeat {repeated:,} of their keys ({listing(mode.keys)}). "
+                + advice
             )
 
     @staticmethod

@@ -162,6 +162,9 @@ class Postgres(PostgresFamily):
     def _failure(self, error: Exception, sql: str) -> Failure:
         details = getattr(error, "details", None) or ()
         fields = {_ERROR_FIELDS[k]: v.decode(errors="replace") for k, v in details if k in _ERROR_FIELDS}
+        # While rows stream, an error arrives as Arrow's, with its SQLSTATE only in the text.
+        if not fields and (state := re.match(r"\[libpq\] [A-Za-z ]+\[(\w{5})\]", str(error))):
+            fields = {"C": state[1]}
         if not fields and re.search(r"server closed the connection|no connection to the server", str(error)):
             fields = {"C": "08006", "M": "the connection was lost"}
         return self._server_failure(type(error).__name__, fields)

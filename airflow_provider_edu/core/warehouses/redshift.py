@@ -198,7 +198,8 @@ class Redshift(PostgresFamily):
                 self._run(f"CREATE TEMP TABLE {landing} ({declared})")
             role = self.syntax.literal(staging.iam_role) if staging.iam_role else "default"
             self._run(
-                f"COPY {landing} FROM {self.syntax.literal(manifest)} IAM_ROLE {role} FORMAT AS PARQUET MANIFEST"
+                f"COPY {landing} FROM {self.syntax.literal(manifest)} IAM_ROLE {role} "
+                "FORMAT AS PARQUET MANIFEST"
             )
         if landing != stage:
             values = ", ".join(plan[2].format(f"c{i}") for i, plan in enumerate(plans))

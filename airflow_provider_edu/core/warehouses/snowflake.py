@@ -39,10 +39,6 @@ from airflow_provider_edu.exceptions import CheckError, ConfigurationError, Ware
 from airflow_provider_edu.model import Metadata, Table
 
 _MISSING = ("02000", "42S02")
-# These answer with a row of status, where other warehouses give none.
-_NO_ROWS = re.compile(
-    "ALTER|BEGIN|COMMENT|COMMIT|CREATE|DELETE|DROP|GRANT|INSERT|MERGE|REVOKE|ROLLBACK|SET|TRUNCATE|UPDATE|USE"
-)
 
 
 class Snowflake(Warehouse):
@@ -87,7 +83,7 @@ class Snowflake(Warehouse):
 
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
         cursor = self._db.cursor().execute(statement)
-        if _NO_ROWS.fullmatch(self.syntax.verb(statement)):
+        if self.syntax.is_command(statement):
             return None
         labels = [self.batch_name(column.name) for column in cursor.description]
         choices = list(map(self._choices, cursor.description))
@@ -98,7 +94,7 @@ class Snowflake(Warehouse):
         return settled(labels, (batch for table in tables for batch in table.to_batches()), choices)
 
     def _choices(self, column: ResultMetadata) -> list[pa.DataType]:
-        """List the types that a result's column may need. Snowflake declares far more digits than most use."""
+        """List the types that a column may need. Snowflake declares far more digits than most use."""
         name, scale = FIELD_ID_TO_NAME[column.type_code], column.scale or 0
         if name == "FIXED":
             precision = column.precision or 38
@@ -233,9 +229,9 @@ class Snowflake(Warehouse):
     def _views_broken_by(self, table: Table, stage: Stage) -> list[str]:
         """Try each view of a table on the stage instead. Snowflake would find out only when one is read."""
         name = self._full_name(table)
-        broken = []
+        views, broken = self._catalogue(table.metadata, "VIEWS"), []
         for schema, view, definition in self.rows(
-            f"SELECT table_schema, table_name, view_definition FROM {self._catalogue(table.metadata, 'VIEWS')} "
+            f"SELECT table_schema, table_name, view_definition FROM {views} "
             f"WHERE CONTAINS(UPPER(view_definition), {self.syntax.literal(name[2].upper())})"
         ):
             trial = redirected(definition, (name[0], schema), name, stage.sql)

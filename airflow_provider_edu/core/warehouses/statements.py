@@ -16,6 +16,10 @@ from uuid import UUID
 
 from airflow_provider_edu.exceptions import ConfigurationError
 
+_COMMAND = re.compile(
+    "ALTER|ANALYZE|ATTACH|BEGIN|CHECKPOINT|COMMENT|COMMIT|CREATE|DELETE|DETACH|DROP|GRANT|INSERT|LOAD|MERGE|"
+    "RESET|REVOKE|ROLLBACK|SET|START|TRUNCATE|UNSET|UPDATE|USE|VACUUM"
+)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _PLAIN_STRING = r"'[^']*+(?:''[^']*+)*+'?"
 _ESCAPED_STRING = r"'[^'\\]*+(?:(?:''|\\.)[^'\\]*+)*+'?"
@@ -96,6 +100,10 @@ class Syntax:
     def words(self, statement: str) -> set[str]:
         """Return a statement's bare words, in upper case."""
         return {text.upper() for kind, text in self.tokens(statement) if kind == "word"}
+
+    def is_command(self, statement: str) -> bool:
+        """Tell whether a statement has no result, though a database may answer with a count or a status."""
+        return bool(_COMMAND.fullmatch(self.verb(statement))) and "RETURNING" not in self.words(statement)
 
     def bind(
         self, sql: str, parameters: Mapping[str, Any] | None, spell: Callable[[Any], str] | None = None

@@ -23,7 +23,7 @@ class DependentViewError(CheckError):
 
 def redirected(definition: str, home: tuple[str, str], table: tuple[str, ...], stand_in: str) -> str | None:
     """
-    Return a Snowflake view's query with a stand-in for one of its tables, or None if it doesn't read that one.
+    Return a Snowflake view's query with a stand-in for one of its tables, or None if it doesn't read that.
 
     :param definition: The view's ``CREATE`` statement.
     :param home: The view's database and schema.

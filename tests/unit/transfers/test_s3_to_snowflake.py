@@ -27,17 +27,15 @@ def lake(s3, snowflake_fields, add_connection):
             "DROP SCHEMA IF EXISTS external; CREATE SCHEMA IF NOT EXISTS util;"
             f"CREATE OR REPLACE STAGE util.airflow_stage URL = '{s3.url()}'"
         )
-        yield SimpleNamespace(
-            put=lambda key, *ids: s3.put(key, "".join(json.dumps({"ID": i}) + "\n" for i in ids)),
-            put_text=s3.put,
-            sql=snowflake.execute,
-            select=lambda columns: [
-                tuple(row.values())
-                for row in snowflake.query(f"SELECT {columns} FROM external.nwea__map_growth ORDER BY ALL")
-                .read_all()
-                .to_pylist()
-            ],
-        )
+
+        def select(columns):
+            found = snowflake.query(f"SELECT {columns} FROM external.nwea__map_growth").read_all()
+            return sorted(zip(*(column.to_pylist() for column in found.columns), strict=True))
+
+        def put(key, *ids):
+            s3.put(key, "".join(json.dumps({"ID": each}) + "\n" for each in ids))
+
+        yield SimpleNamespace(put=put, put_text=s3.put, select=select)
 
 
 def copy(run_id, key, tenant="0123", **options):

@@ -42,7 +42,7 @@ def test_replace_keeps_grants_and_indexes(request, kind):
         write(warehouse, Replace(), a=["x"], c=[2])
         warehouse.execute("CREATE INDEX i ON t (a)")
         write(warehouse, Replace(), a=["y"], c=[3])
-        kept = "SELECT a, c, has_table_privilege('public', 't', 'SELECT'), to_regclass('i') IS NULL AS gone FROM t"
+        kept = "SELECT a, c, has_table_privilege('public', 't', 'SELECT'), to_regclass('i') IS NULL FROM t"
         assert one(warehouse, kept) == ("y", 3, True, False)
 
 
@@ -67,16 +67,17 @@ def test_readers_see_the_old_rows_while_a_replace_streams(postgres, postgres_con
 
 def test_types_that_arrow_lacks_travel_as_text(postgres):
     postgres.execute(
-        "CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE t (u uuid, m mood, ip inet, j json, n numeric, a int[])"
+        "CREATE TYPE mood AS ENUM ('glad');"
+        "CREATE TABLE t (u uuid, m mood, ip inet, j json, n numeric, a int[])"
     )
     key = str(uuid.uuid4())
     sent = {"u": [key], "m": ["glad"], "ip": ["10.0.0.0/8"], "n": [Decimal("1.25")], "a": ["{1,2}"]}
-    write(postgres, Append(), **sent, j=pa.array(['{"b":  1}'], pa.json_()))
+    write(postgres, Append(), **sent, j=pa.array(['{"b": 1}'], pa.json_()))
     assert one(postgres, "SELECT * FROM t") == (
         key,
         "glad",
         "10.0.0.0/8",
-        '{"b":  1}',
+        '{"b": 1}',
         Decimal("1.25"),
         [1, 2],
     )
@@ -93,7 +94,8 @@ def test_json_is_copied_straight_into_either_kind_of_column(postgres):
 
 def test_a_numeric_without_a_size_gets_one_that_holds_its_last_row(postgres):
     found = postgres.query(
-        "SELECT CASE WHEN n < 200000 THEN n ELSE 1e-20 END AS n, CASE WHEN n = 9 THEN 'NaN'::numeric END AS m "
+        "SELECT CASE WHEN n < 200000 THEN n ELSE 1e-20 END AS n, "
+        "CASE WHEN n = 9 THEN 'NaN'::numeric END AS m "
         "FROM generate_series(1, 200000) AS n"
     ).read_all()
     assert found.schema.types == [pa.decimal128(38, 20), pa.string()]

@@ -64,7 +64,7 @@ def test_what_cannot_be_bound_is_refused(parameters):
 @given(TRICKY, TRICKY, st.sampled_from("'\""))
 def test_no_quoted_value_survives_in_a_message(before, after, quote):
     value = f"{before}Zebulon{after}"
-    failure = Failure("Error", "42601", f'column "a" at or near {quote}{value}{quote}')
+    failure = Failure("Error", "42601", f"syntax error at or near {quote}{value}{quote}")
     message = str(failure.scrubbed("db", f"SELECT a {STANDARD.literal(value)}", STANDARD))
-    assert 'column "a"' in message
+    assert "syntax error at or near (withheld)" in message
     assert "Zebulon" not in message
