@@ -33,7 +33,7 @@ _SYNTAXES = {
         nested_comments=False, quoted_name=r'"[^"]*"?|`[^`]*`?|\[[^\]]*\]?', dollar_tag=_NO_DOLLARS
     ),
 }
-_QUOTES = {"mssql": "[]", "mysql": "``"}
+_QUOTES = {"mssql": ("[", "]"), "mysql": ("`", "`")}
 # Syntax, a missing column or table, and denied access.
 _ABOUT_THE_STATEMENT = {"mssql": {102, 156, 207, 208, 229}, "mysql": {1054, 1064, 1142, 1146}}
 
@@ -56,7 +56,7 @@ class DbApiSource(Database):
 
     def identifier(self, table: Table) -> str:
         """Spell a table's name for SQL."""
-        opening, end = _QUOTES.get(self._kind, '""')
+        opening, end = _QUOTES.get(self._kind, ('"', '"'))
         database, schema, name = (
             part and opening + part.replace(end, end * 2) + end
             for part in (table.metadata.database, table.metadata.schema, table.name)

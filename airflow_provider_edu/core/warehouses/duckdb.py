@@ -39,10 +39,10 @@ from airflow_provider_edu.model import Metadata, Table
 log = logging.getLogger(__name__)
 
 OUTSIDER_WAIT_SECONDS = 600
-_BATCH_ROWS = 65_536
+_BATCH_CELLS = 1_000_000
 _INSERT_BYTES = 16 << 20
 _STREAMING_MB = 160
-_SQLSTATES = {
+_SQLSTATES: dict[type, str] = {
     duckdb.ConversionException: "22000",
     duckdb.OutOfRangeException: "22003",
     duckdb.ConstraintException: "23000",
@@ -94,6 +94,7 @@ class DuckDB(Warehouse):
             reraise=True,
         )
         self._db = resources.enter_context(patiently(hook.get_conn))
+        [(self._file_stem,)] = self._rows("SELECT current_database()")
         self._has_memory_limit = bool({"memory_limit", "max_memory"} & hook.get_connect_config().keys())
         self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._db.execute("SET arrow_lossless_conversion = false; SET python_enable_replacements = false")
@@ -119,9 +120,9 @@ class DuckDB(Warehouse):
         rows = super().read(table)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for batch in rows:
+            for number, batch in enumerate(rows):
                 yield batch
-                if batch.num_rows == _BATCH_ROWS:
+                if number:
                     with self._little_memory(0):  # Lowering the limit for a moment empties the cache.
                         pass
 
@@ -140,7 +141,7 @@ class DuckDB(Warehouse):
             return None
         if (relation := self._db.sql(statement)) is None:
             return None
-        reader = relation.to_arrow_reader(_BATCH_ROWS)
+        reader = relation.to_arrow_reader(max(_BATCH_CELLS // len(relation.types), 1))
         schema = pa.schema(
             field.with_type(JSON) if str(kind) == "JSON" else field
             for field, kind in zip(reader.schema, relation.types, strict=True)
@@ -166,6 +167,12 @@ class DuckDB(Warehouse):
 
     def canonical_name(self, name: str) -> str:
         return name.lower()
+
+    def _qualifiers(self, metadata: Metadata) -> list[str]:
+        # In raw.duckdb, "raw"."scores" could mean the database or the schema.
+        if not metadata.database and (metadata.schema or "").lower() == self._file_stem.lower():
+            metadata = Metadata(metadata.schema, self._file_stem)
+        return super()._qualifiers(metadata)
 
     def _in_schema(self, metadata: Metadata) -> str:
         return (

@@ -189,7 +189,8 @@ def _row(entry: LedgerEntry) -> list[Any]:
 
 
 def _entry(row: Sequence[Any]) -> LedgerEntry:
-    entry = LedgerEntry(*(value.astimezone(UTC) if isinstance(value, datetime) else value for value in row))
+    values: list[Any] = [value.astimezone(UTC) if isinstance(value, datetime) else value for value in row]
+    entry = LedgerEntry(*values)
     columns = str(entry.columns)
     unpacked = columns if columns.startswith("[") else zlib.decompress(base64.b64decode(columns))
     return replace(entry, scope=json.loads(str(entry.scope)), columns=json.loads(unpacked))

@@ -72,7 +72,7 @@ class Snowflake(Warehouse):
             "AUTOCOMMIT": True,
             "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
         }
-        self._db = resources.enter_context(closing(hook.get_conn()))
+        self._db: Any = resources.enter_context(closing(hook.get_conn()))
         self._db.arrow_number_to_decimal_setter = True  # Or decimals would come as floats.
 
     def _run(self, statement: str) -> None:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 
@@ -43,7 +43,7 @@ class ServerRows(ABC):
         """Put the rows in an empty stage that has the columns of ``schema``, and return their number."""
 
 
-Source = pa.RecordBatchReader | Table | Query | ServerRows
+Source: TypeAlias = pa.RecordBatchReader | Table | Query | ServerRows
 
 
 @dataclass

@@ -8,14 +8,14 @@ import pytest
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.core.warehouses.modes import Replace
 from airflow_provider_edu.exceptions import ConfigurationError, WarehouseError
-from airflow_provider_edu.model import Table
+from airflow_provider_edu.model import Metadata, Table
 
 TASKS = """
 import os
 import pyarrow as pa
 from airflow_provider_edu.core.warehouses import duckdb, open_warehouse
 from airflow_provider_edu.core.warehouses.modes import Append
-from airflow_provider_edu.model import Table
+from airflow_provider_edu.model import Metadata, Table
 
 for n in range(4):
     if not os.fork():
@@ -69,6 +69,29 @@ def test_replace_keeps_an_index_and_ignores_a_view_that_was_broken_already(duckd
         with pytest.raises(WarehouseError, match="SQLSTATE 23"):
             warehouse.execute("INSERT INTO t VALUES (2)")
         assert warehouse.write(Table("t"), pa.table({"m": ["a"]}).to_reader(), Replace()) == 1
+
+
+def test_a_schema_may_have_the_name_of_the_file(duckdb_conn):
+    table = Table("t", metadata=Metadata(schema="warehouse"))
+    with open_warehouse(duckdb_conn) as warehouse:
+        warehouse.write(table, pa.table({"n": [1]}).to_reader(), Replace())
+        assert warehouse.read(table).read_all().to_pylist() == [{"n": 1}]
+
+
+def test_a_load_lets_go_of_rows_that_it_has_written(duckdb_conn, monkeypatch):
+    monkeypatch.setattr("airflow_provider_edu.core.warehouses.duckdb._INSERT_BYTES", 1)
+    held = []
+
+    def batches():
+        for _ in range(12):
+            held.append(pa.total_allocated_bytes())
+            yield pa.record_batch({"n": pa.repeat(1, 125_000)})  # 1 MB
+
+    with open_warehouse(duckdb_conn) as warehouse:
+        source = pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches())
+        assert warehouse.write(Table("t"), source, Replace()) == 1_500_000
+        assert sum(batch.num_rows for batch in warehouse.read(Table("t"))) == 1_500_000
+    assert held[-1] - held[0] < 5_000_000
 
 
 def test_an_error_late_in_a_stream_holds_no_value(duckdb_conn):
