@@ -36,7 +36,7 @@ T = TypeVar("T")
 # A file in flight is charged its size, up to what a store reads ahead. So many small files travel at
 # once, or a few large ones.
 _BYTES_IN_FLIGHT = 64 << 20
-_BYTES_PER_FILE = 16 << 20
+_BYTES_PER_FILE = 32 << 20
 
 
 @dataclass
