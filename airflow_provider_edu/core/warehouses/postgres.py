@@ -12,6 +12,7 @@ import adbc_driver_manager as adbc
 import adbc_driver_postgresql
 import pyarrow as pa
 import pyarrow.compute as pc
+from adbc_driver_manager._reader import AdbcRecordBatchReader
 
 from airflow_provider_edu.core.warehouses.columns import (
     JSON,
@@ -127,7 +128,8 @@ class Postgres(PostgresFamily):
             "adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES),
         }
         stream, _ = self._wait(self._prepared(sql, **options).execute_query)
-        return pa.RecordBatchReader.from_stream(stream)
+        # The reader of ADBC's own DB-API. Arrow's would lose the SQLSTATE of an error among the rows.
+        return AdbcRecordBatchReader._import_from_c(stream.address)
 
     def _rows(self, statement: str) -> list[tuple[Any, ...]]:
         found = self._reader(statement, copy=False).read_all()
@@ -153,8 +155,9 @@ class Postgres(PostgresFamily):
         ]
 
         def batches() -> Iterator[pa.RecordBatch]:
-            while (batch := self._wait(lambda: next(reader, None))) is not None:
-                yield _unwrapped(batch, described.names)
+            with suppress(StopIteration):
+                while True:
+                    yield _unwrapped(self._wait(reader.read_next_batch), described.names)
 
         typed = recast(pa.schema(fields), batches())
         return with_decimals(typed.schema, typed, unsized)
@@ -162,9 +165,6 @@ class Postgres(PostgresFamily):
     def _failure(self, error: Exception, sql: str) -> Failure:
         details = getattr(error, "details", None) or ()
         fields = {_ERROR_FIELDS[k]: v.decode(errors="replace") for k, v in details if k in _ERROR_FIELDS}
-        # While rows stream, an error arrives as Arrow's, with its SQLSTATE only in the text.
-        if not fields and (state := re.match(r"\[libpq\] [A-Za-z ]+\[(\w{5})\]", str(error))):
-            fields = {"C": state[1]}
         if not fields and re.search(r"server closed the connection|no connection to the server", str(error)):
             fields = {"C": "08006", "M": "the connection was lost"}
         return self._server_failure(type(error).__name__, fields)
