@@ -114,12 +114,15 @@ def translate_csv_file_to_jsonl(
             if target.resolve() == Path(entry.path).resolve():
                 raise ConfigurationError(f"{target} is the input; set output_path to another file")
             try:
-                rows += export_documents(
+                count = export_documents(
                     files.only([entry]), File(str(target)), snake_case if to_snake_case else None, extra
                 )
             except ReadError as error:
                 alert(context, SlackMatchSpecFailureNotifier, local_path=entry.path, error=error)
                 raise
+            if not count:
+                target.unlink(missing_ok=True)  # An earlier run's rows must not pass for this one's.
+            rows += count
         if not rows:
             raise AirflowSkipException(f"There are no rows in {local_path}")
         if delete_csv:

@@ -10,16 +10,27 @@ from typing import Any
 from airflow_provider_edu.cli.output import quiet, say, show_json, show_table
 from airflow_provider_edu.core.feeds.spec import FeedSpec
 from airflow_provider_edu.core.records.names import column_name
+from airflow_provider_edu.core.records.options import check_options
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.dags.feed_yaml import feed_dags_from_yaml
 from airflow_provider_edu.exceptions import ConfigurationError, listing
+from airflow_provider_edu.model import File
 from airflow_provider_edu.transfers.feed import FeedOperator
 
 
 def check(arguments: Namespace) -> None:
     """Build a YAML file's DAGs, and list their feeds."""
     built = feed_dags_from_yaml(arguments.path)
+    for each in built:
+        for feed in each.feeds:
+            for key, options in (("source", feed.source), ("types", File("", types=feed.types))):
+                try:
+                    check_options(options)
+                except ConfigurationError as error:
+                    raise ConfigurationError(
+                        f"{arguments.path}: dags.{each.dag.dag_id}.feeds.{feed.name}.{key}: {error}"
+                    ) from None
     rows = [
         (each.dag.dag_id, feed.id, feed.mode, feed.source, feed.target)
         for each in built

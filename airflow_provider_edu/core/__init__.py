@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from airflow_provider_edu.core.copying import copy
     from airflow_provider_edu.core.exporting import export
     from airflow_provider_edu.core.loading import load
-    from airflow_provider_edu.core.publishing import LoadResult
     from airflow_provider_edu.core.reading import read
+    from airflow_provider_edu.core.receipts import LoadResult
 
 __all__ = ["LoadResult", "copy", "export", "load", "read"]
 
@@ -20,7 +20,7 @@ __getattr__ = lazy_attributes(
         "copy": "copying",
         "export": "exporting",
         "load": "loading",
-        "LoadResult": "publishing",
+        "LoadResult": "receipts",
         "read": "reading",
     },
 )

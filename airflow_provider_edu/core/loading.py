@@ -5,12 +5,19 @@ from __future__ import annotations
 import logging
 import uuid
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 
-from airflow_provider_edu.core.files import FileSet, check_deletable, open_files
-from airflow_provider_edu.core.publishing import LoadResult, Publication, Rules, digest, is_as_recorded
-from airflow_provider_edu.core.reading import Source, fetched_rows, open_rows, required
+from airflow_provider_edu.core.files import FileSet, check_deletable
+from airflow_provider_edu.core.publishing import Publication, Rules
+from airflow_provider_edu.core.reading import Source, fetched_rows, open_data_files, open_rows, required
+from airflow_provider_edu.core.receipts import (
+    LoadResult,
+    digest,
+    is_as_recorded,
+    shows_old_versions,
+    without_old_versions,
+)
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.task import load_id_in_task, run_id
 from airflow_provider_edu.core.warehouses import open_warehouse
@@ -56,7 +63,7 @@ def load(
     :param cursor: How far an incremental source has been read, to be kept in the ledger with the rows.
     """
     mode = mode_of(if_exists)
-    rules = Rules(add_columns, allow_empty, max_rejected, reject_file, normalize_sep)
+    rules = Rules(add_columns, allow_empty, max_rejected, reject_file, normalize_sep, delete_source)
     if delete_source:
         if not isinstance(source, File):
             raise ConfigurationError("delete_source is for files")
@@ -68,22 +75,19 @@ def load(
         load_id = load_id_in_task(source, target) or (uuid.uuid4().hex if cursor is not None else None)
     entry = LedgerEntry(load_id, cursor=cursor, run_id=run_id()) if load_id else None
 
-    with ExitStack() as stack:
-        if not isinstance(source, File):
-            return _load_rows(
-                source,
-                Publication(stack.enter_context(open_warehouse(target.conn_id)), target, mode, rules, entry),
-            )
-        files = stack.enter_context(open_files(source))
-        if reject_file and reject_file.path in map(files.url, files.entries):
-            raise ConfigurationError(
-                f"reject_file {reject_file} is among the files to load; put it elsewhere"
-            )
-        rows = stack.enter_context(fetched_rows(files if entry and delete_source else required(files)))
+    if not isinstance(source, File):
         with open_warehouse(target.conn_id) as warehouse:
-            result = _load_files(
-                files, rows, Publication(warehouse, target, mode, rules, entry), delete_source
-            )
+            return _load_rows(source, Publication(warehouse, target, mode, rules, entry))
+    with open_data_files(source, apart_from={"reject_file": reject_file}) as files:
+        if delete_source and shows_old_versions(files) and not isinstance(mode, Append):
+            with open_warehouse(target.conn_id) as warehouse:
+                files = without_old_versions(files, warehouse.ledger(target).history())
+        # A retry may find that an earlier try has deleted every file.
+        with (
+            fetched_rows(files if entry and delete_source else required(files)) as rows,
+            open_warehouse(target.conn_id) as warehouse,
+        ):
+            result = _load_files(files, rows, Publication(warehouse, target, mode, rules, entry))
         if delete_source:
             files.delete()
         return result
@@ -109,7 +113,7 @@ def _load_rows(source: Source, publication: Publication) -> LoadResult:
     return _already_done(publication, publication.earlier_tries())
 
 
-def _load_files(files: FileSet, rows: Rows, publication: Publication, deletes: bool) -> LoadResult:
+def _load_files(files: FileSet, rows: Rows, publication: Publication) -> LoadResult:
     """Load what earlier tries haven't. Files can come and go between tries, so each is looked up."""
     earlier = publication.earlier_tries()
     recorded = {entry.path: entry for entry in earlier}
@@ -120,7 +124,9 @@ def _load_files(files: FileSet, rows: Rows, publication: Publication, deletes: b
         or not (is_as_recorded(file.entry, record) or digest(file) == record.hash)
     ]
     # Any load but an append is safe to repeat, for as long as it has all its files.
-    has_lost_files = deletes and not recorded.keys() <= {file.url for file in rows.files}
+    has_lost_files = publication.rules.delete_source and not recorded.keys() <= {
+        file.url for file in rows.files
+    }
     if earlier and (isinstance(publication.mode, Append) or has_lost_files):
         if not new:
             return _already_done(publication, earlier)
@@ -135,11 +141,11 @@ def _load_files(files: FileSet, rows: Rows, publication: Publication, deletes: b
     try:
         return publication.run(rows)
     except AlreadyLoaded:
-        return _load_files(files, rows, publication, deletes)
+        return _load_files(files, rows, publication)
 
 
 def _already_done(publication: Publication, earlier: Sequence[LedgerEntry]) -> LoadResult:
     log.warning(
-        "An earlier try has loaded %s, so nothing is loaded again. A new run would", publication.table
+        "An earlier try of this task has loaded %s. To load again, start a new run", publication.table
     )
     return LoadResult.of(earlier)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, count
 
 import pyarrow as pa
 
-from airflow_provider_edu.core.exporting import export
+from airflow_provider_edu.core import receipts
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.reading import log_doubts
+from airflow_provider_edu.core.receipts import LoadResult, about, counted
+from airflow_provider_edu.core.records.chunk import Origin
+from airflow_provider_edu.core.records.options import by_column
 from airflow_provider_edu.core.records.passes import Passes, Tally
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.records.shapes import Columns, Shape
-from airflow_provider_edu.core.stores.base import Entry, LocalFile
+from airflow_provider_edu.core.rejects import write_rejects
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
 from airflow_provider_edu.core.warehouses.modes import Mode, Replace, ReplaceScope
@@ -25,20 +27,6 @@ from airflow_provider_edu.exceptions import CheckError, ConfigurationError, list
 from airflow_provider_edu.model import File, Query, Table
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class LoadResult:
-    """What a load did. Rows read equal rows loaded plus rows rejected."""
-
-    rows_read: int = 0
-    rows_loaded: int = 0
-    rows_rejected: int = 0
-
-    @classmethod
-    def of(cls, entries: Sequence[LedgerEntry]) -> LoadResult:
-        """Add up a load's entries in the ledger."""
-        return cls(*(sum(getattr(entry, name) for entry in entries) for name in vars(cls())))
 
 
 @dataclass(frozen=True)
@@ -50,26 +38,11 @@ class Rules:
     max_rejected: int = 0
     reject_file: File | None = None
     normalize_sep: str | None = "_"
+    delete_source: bool = False
 
     def __post_init__(self) -> None:
         if self.max_rejected > 0 and not self.reject_file:
             raise ConfigurationError("max_rejected needs a reject_file, so that no row is lost")
-
-
-def digest(file: LocalFile) -> str:
-    """Return the hash that the ledger keeps of a file."""
-    with file.path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def is_as_recorded(entry: Entry, record: LedgerEntry) -> bool:
-    """Tell from a listing alone that a file is the one that the ledger has."""
-    is_marked = entry.modified is not None or entry.version is not None
-    return is_marked and (entry.size, entry.modified, entry.version) == (
-        record.size,
-        record.modified,
-        record.version,
-    )
 
 
 @dataclass
@@ -91,8 +64,8 @@ class Publication:
     mode: Mode
     rules: Rules = field(default_factory=Rules)
     entry: LedgerEntry | None = None
-    describe: Callable[[Mapping[str, Tally]], list[LedgerEntry]] | None = None
-    check: Callable[[Mapping[str, Tally], int, int], None] | None = None
+    describe: Callable[[Mapping[Origin, Tally]], list[LedgerEntry]] | None = None
+    check: Callable[[Mapping[Origin, Tally], int, int], None] | None = None
 
     @cached_property
     def existing(self) -> pa.Schema | None:
@@ -106,30 +79,14 @@ class Publication:
         """Return what earlier tries have committed, and give this one an id that is still free."""
         if not self.entry:
             return []
-        ledger, first_id, earlier = (
-            self.warehouse.ledger(self.table),
-            self.entry.load_id.partition("#")[0],
-            [],
-        )
-        for number in count(1):
-            load_id = first_id if number == 1 else f"{first_id}#{number}"
-            if not (found := ledger.find(load_id)):
-                break
-            earlier += found
-        self.entry = replace(self.entry, load_id=load_id)
-        return self.standing(earlier)
-
-    def standing(self, entries: list[LedgerEntry]) -> list[LedgerEntry]:
-        """Return the entries, unless the table was emptied since, as a cleared run's first task may do."""
-        any_row = f"(SELECT 1 AS found FROM {self.warehouse.identifier(self.table)} LIMIT 1) AS any_row"
-        return [] if LoadResult.of(entries).rows_loaded and not self.warehouse.count(any_row) else entries
+        earlier, self.entry = receipts.earlier_tries(self.warehouse, self.table, self.entry)
+        return earlier
 
     def columns(self, options: File) -> Columns:
         """Return the shape that has a column for each field."""
         declared = {column.name: column.type for column in self.table.columns}
-        asked_for = options.types if isinstance(options.types, Mapping) else {"*": options.types}
         return Columns(
-            replace(options, types=declared | {name: each for name, each in asked_for.items() if each}),
+            replace(options, types=declared | by_column(options.types)),
             normalize_sep=self.rules.normalize_sep,
             may_differ=self.rules.add_columns,
             table=self.existing,
@@ -209,7 +166,7 @@ class Publication:
         if self.check:
             self.check(passes.tallies, staged, replaced)
         if isinstance(self.mode, Replace | ReplaceScope) and not self.rules.allow_empty and not rows.is_typed:
-            blank = [file.url for file in rows.files if file.url not in passes.tallies]
+            blank = blank_parts(passes.tallies)
             if blank or (replaced and not staged):
                 raise CheckError(
                     f"{listing(blank or [rows.options])} has no rows, so {self.table} is left as it was. "
@@ -217,44 +174,20 @@ class Publication:
                 )
         if passes.rejected:
             assert self.rules.reject_file
-            rejects = [
-                {
-                    "file": row.origin.name,
-                    "line": row.line,
-                    "column": row.column,
-                    "problem": row.problem,
-                    "row": row.text,
-                }
-                for row in passes.rejected
-            ]
-            export(pa.Table.from_pylist(rejects), self.rules.reject_file, if_exists="replace")
+            write_rejects(passes.rejected, self.rules.reject_file, keep_earlier=self.rules.delete_source)
 
-    def _entries(self, rows: Rows, tallies: Mapping[str, Tally]) -> list[LedgerEntry]:
+    def _entries(self, rows: Rows, tallies: Mapping[Origin, Tally]) -> list[LedgerEntry]:
         assert self.entry
         if self.describe:
             return self.describe(tallies)
         if not rows.files:
             return [counted(self.entry, list(tallies.values()))]
-        return [counted(about(self.entry, file), [tallies.get(file.url, Tally())]) for file in rows.files]
+        by_file = defaultdict(list)
+        for origin, tally in tallies.items():
+            by_file[origin.file].append(tally)
+        return [counted(about(self.entry, file), by_file[file.url]) for file in rows.files]
 
 
-def about(entry: LedgerEntry, file: LocalFile, hashed: str | None = None) -> LedgerEntry:
-    """Return an entry that is about a file."""
-    listed = file.entry
-    return replace(
-        entry,
-        path=file.url,
-        size=listed.size,
-        modified=listed.modified,
-        version=listed.version,
-        hash=hashed or digest(file),
-    )
-
-
-def counted(entry: LedgerEntry, tallies: Sequence[Tally]) -> LedgerEntry:
-    """Return an entry with the rows and columns that were read."""
-    read, rejected = sum(tally.rows_read for tally in tallies), sum(tally.rows_rejected for tally in tallies)
-    columns = list(dict.fromkeys(chain.from_iterable(tally.columns for tally in tallies)))
-    return replace(
-        entry, rows_read=read, rows_loaded=read - rejected, rows_rejected=rejected, columns=columns
-    )
+def blank_parts(tallies: Mapping[Origin, Tally]) -> list[str]:
+    """Name the files and archive members that have not even a header, as a failed export leaves them."""
+    return [origin.name for origin, tally in tallies.items() if not tally.headers]

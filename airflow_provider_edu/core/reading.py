@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -12,10 +13,13 @@ import pyarrow as pa
 from airflow_provider_edu.core.files import FileSet, open_files
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.records.fixed_width import Layout, checked_layout, layout_from_table
+from airflow_provider_edu.core.records.parts import is_clutter
 from airflow_provider_edu.core.records.passes import Passes
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.records.shapes import Columns, Shape, Written
 from airflow_provider_edu.core.scratch import scratch_folder
+from airflow_provider_edu.core.stores import split_address
+from airflow_provider_edu.core.stores.matching import Glob, is_glob
 from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
 from airflow_provider_edu.model import File, Query, Table
 
@@ -78,7 +82,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
     """Yield a source's rows. Files are downloaded first, and it is an error if there are none."""
     with ExitStack() as stack:
         if isinstance(source, File):
-            yield stack.enter_context(fetched_rows(required(stack.enter_context(open_files(source)))))
+            yield stack.enter_context(fetched_rows(required(stack.enter_context(open_data_files(source)))))
         elif isinstance(source, Rows):
             yield source
         elif isinstance(source, pa.Table):
@@ -86,6 +90,39 @@ def open_rows(source: Source) -> Iterator[Rows]:
         else:
             name = str(source) if isinstance(source, Table | Query) else "the rows"
             yield Rows.from_arrow(stack.enter_context(open_batches(source)), name)
+
+
+@contextmanager
+def open_data_files(
+    source: File, apart_from: Mapping[str, File | None] = {}, or_folder: bool = False
+) -> Iterator[FileSet]:
+    """
+    List the files to read, without the clutter that desktops leave in folders.
+
+    :param apart_from: Where the job writes, by option. None may be where its next run would read it.
+    """
+    with open_files(source, or_folder=or_folder) as files:
+        for option, output in apart_from.items():
+            if output and _would_list(files, output):
+                raise ConfigurationError(
+                    f"{option} {output} is among the files at {source}. Put it elsewhere"
+                )
+        yield (
+            files
+            if files.names_one_file and len(files.entries) == 1
+            else files.only(e for e in files.entries if not is_clutter(files.relative(e)))
+        )
+
+
+def _would_list(files: FileSet, output: File) -> bool:
+    scheme, host, path = split_address(output)
+    if (scheme, host, output.conn_id) != (*split_address(files.file)[:2], files.file.conn_id):
+        return False
+    asked, path = (files.store.locate(each) for each in (split_address(files.file)[2], path))
+    if path.endswith("/"):
+        path += posixpath.basename(files.entries[0].path) if files.entries else "file"
+    glob = Glob(asked if is_glob(asked) else posixpath.join(asked, ""))
+    return path == asked or (path.startswith(glob.root) and glob.matches(path))
 
 
 def required(files: FileSet) -> FileSet:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, get_type_hints
 from airflow.sdk import DAG
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from airflow_provider_edu.core.feeds.spec import Scope
 from airflow_provider_edu.dags.ea_custom_dag import DAG_KEYWORDS
 from airflow_provider_edu.dags.feed import Feed, Transform
 from airflow_provider_edu.dags.feed_dag import FeedDag
@@ -81,7 +82,7 @@ def _feeds(name: str, given: Any, key: str) -> Iterator[Feed]:
         if empty := [axis for axis, values in axes.items() if not values]:
             raise ConfigurationError(f"{empty[0]} has no values")
     with _at(f"{key}.scope"):
-        fixed = _mapping(definition["scope"]) if definition.get("scope") else {}
+        fixed = _adapter(Scope).validate_python(definition.get("scope") or {}, strict=True)
     for values in product(*axes.values()):
         scope = dict(zip(axes, values, strict=True)) | dict(fixed)
         yield _build(Feed, _filled({"name": name, **definition, "scope": scope}, scope, key), key)

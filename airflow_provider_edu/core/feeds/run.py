@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,25 +13,25 @@ from airflow_provider_edu.core.feeds.spec import FeedSpec
 from airflow_provider_edu.core.feeds.transforming import transformed
 from airflow_provider_edu.core.feeds.write import Delivery, FeedWrite
 from airflow_provider_edu.core.files import FileSet, check_deletable, open_files
-from airflow_provider_edu.core.publishing import (
+from airflow_provider_edu.core.reading import layout_of, open_data_files
+from airflow_provider_edu.core.receipts import (
     LoadResult,
-    Publication,
     about,
+    earlier_tries,
     is_as_recorded,
+    shows_old_versions,
+    standing,
+    without_old_versions,
 )
-from airflow_provider_edu.core.reading import layout_of
 from airflow_provider_edu.core.records.names import column_name
+from airflow_provider_edu.core.records.options import by_column
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.scratch import scratch_folder
 from airflow_provider_edu.core.stores.base import Entry, LocalFile
 from airflow_provider_edu.core.warehouses import open_warehouse
-from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.ledger import AlreadyLoaded, LedgerEntry
-from airflow_provider_edu.core.warehouses.modes import Append
 from airflow_provider_edu.exceptions import CheckError, listing
 from airflow_provider_edu.model import File
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -66,51 +65,32 @@ class FeedRun:
         feed = self.feed
         if feed.delete_source:
             check_deletable(feed.source)
-        with open_files(feed.source, or_folder=True) as files, scratch_folder() as scratch:
+        outputs = {"lake": feed.lake, "reject_file": feed.reject_file}
+        with open_data_files(feed.source, outputs, or_folder=True) as files, scratch_folder() as scratch:
             # The warehouse is not held during the download, as DuckDB would keep other feeds waiting.
             with open_warehouse(feed.target.conn_id) as warehouse:
-                publication = Publication(warehouse, feed.target, Append(), entry=self._entry)
-                earlier = publication.earlier_tries()
-                history = publication.standing(self._history(warehouse))
-                files = self._without_old_versions(files, warehouse)
-            self._entry = publication.entry or self._entry
-            loaded = {entry.path: entry for entry in (earlier if self.force else history) if entry.path}
-            new, records = self._new_files(files, loaded, scratch)
-            if new.entries:
-                earlier += self._load(new, records, scratch)
-            elif not earlier:
-                times = [
-                    *(entry.loaded_at for entry in history),
-                    *(entry.modified for entry in files.entries),
-                ]
-                checks.check_not_overdue(
-                    feed, files.address, max(filter(None, times), default=self.waiting_since)
+                earlier, self._entry = earlier_tries(warehouse, feed.target, self._entry)
+                ledger = warehouse.ledger(feed.target)
+                held = (ledger.last_load if feed.mode == "replace" else ledger.history)(
+                    feed.name, self._scope
                 )
+                held = standing(warehouse, feed.target, held)
+                if feed.delete_source and shows_old_versions(files) and feed.mode != "append":
+                    files = without_old_versions(files, ledger.history(feed.name, self._scope))
+            loaded = {entry.path: entry for entry in (earlier if self.force else held) if entry.path}
+            if records := self._new_files(files, loaded, scratch):
+                earlier += self._load(files.only(file.entry for file in records), records, scratch)
+            elif not earlier:
+                times = [entry.loaded_at for entry in held] + [entry.modified for entry in files.entries]
+                last_seen = max(filter(None, times), default=self.waiting_since)
+                checks.check_not_overdue(feed, files.address, last_seen)
             if feed.delete_source:
                 files.delete()
         return LoadResult.of(earlier) if earlier else None
 
-    def _history(self, warehouse: Warehouse) -> list[LedgerEntry]:
-        """Return the entries whose rows the table holds."""
-        ledger = warehouse.ledger(self.feed.target)
-        return (ledger.last_load if self.feed.mode == "replace" else ledger.history)(
-            self.feed.name, self._scope
-        )
-
-    def _without_old_versions(self, files: FileSet, warehouse: Warehouse) -> FileSet:
-        """Once a file is deleted, ShareFile shows its older version, which must not undo the newer one."""
-        if files.store.scheme != "sharefile" or not self.feed.delete_source or self.feed.mode == "append":
-            return files
-        history = warehouse.ledger(self.feed.target).history(self.feed.name, self._scope)
-        loaded = {entry.path: entry.modified for entry in history if entry.modified}
-        old = {e for e in files.entries if e.modified and e.modified < loaded.get(files.url(e), e.modified)}
-        for entry in old:
-            log.warning("Leaving %s, which is older than the version that was loaded", files.url(entry))
-        return files.only(set(files.entries) - old)
-
     def _new_files(
         self, files: FileSet, loaded: Mapping[str, LedgerEntry], scratch: Path
-    ) -> tuple[FileSet, dict[LocalFile, LedgerEntry]]:
+    ) -> dict[LocalFile, LedgerEntry]:
         """Download and return the files to load. Those that the listing shows unchanged cost no download."""
 
         def fetch(entries: Sequence[Entry]) -> dict[LocalFile, LedgerEntry]:
@@ -137,9 +117,7 @@ class FeedRun:
             )
             if new or has_lost_files:
                 new = records | fetch(list(urls.keys() - {file.entry for file in records}))
-        return files.only(file.entry for file in new), dict(
-            sorted(new.items(), key=lambda item: item[0].entry.path)
-        )
+        return dict(sorted(new.items(), key=lambda item: item[0].entry.path))
 
     def _load(
         self, files: FileSet, records: Mapping[LocalFile, LedgerEntry], scratch: Path
@@ -155,8 +133,7 @@ class FeedRun:
                 if not local:
                     raise CheckError(f"The transform script wrote no file for {files.address}")
                 options = File(options.path, types=options.types, date_format=options.date_format)
-        asked_for = options.types if isinstance(options.types, Mapping) else {}
-        options = replace(options, types={"*": "text", **asked_for, **feed.types})
+        options = replace(options, types={"*": "text", **by_column(options.types), **feed.types})
         delivery = Delivery(Rows.from_files(local, options, layout_of(options)), names, records)
         with open_warehouse(feed.target.conn_id) as warehouse:
             with suppress(AlreadyLoaded):  # A try that was taken for dead has got there first.

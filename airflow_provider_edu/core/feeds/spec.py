@@ -92,6 +92,7 @@ class FeedSpec:
             (not (self.target.name and self.target.conn_id), "target needs a name and a conn_id"),
             (self.lake and not self.lake.path.endswith("/"), "lake must be a folder, ending in /"),
             (self.max_rejected and not self.reject_file, "max_rejected needs a reject_file"),
+            (not 0 <= self.min_row_ratio <= 1, "min_row_ratio must be between 0 and 1"),
             (any(value in (None, "") for value in self.scope.values()), "scope has an empty value"),
         ):
             if is_wrong:

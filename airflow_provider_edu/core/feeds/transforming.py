@@ -10,7 +10,7 @@ from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.scripts import run_script
 from airflow_provider_edu.core.stores.base import Entry, LocalFile
 from airflow_provider_edu.core.stores.parallel import in_parallel
-from airflow_provider_edu.exceptions import CheckError
+from airflow_provider_edu.exceptions import CheckError, ConfigurationError
 
 
 def transformed(
@@ -22,6 +22,13 @@ def transformed(
     outputs = (
         files.names(lambda name: _with_extension(name, transform.extension)) if transform.each_file else {}
     )
+    if (
+        any(file.path.resolve().is_relative_to(raw.parent.resolve()) for file in fetched.values())
+        and transform.keep_in
+    ):
+        raise ConfigurationError(
+            f"keep_in {transform.keep_in} holds the source, and is emptied. Name another"
+        )
     for folder in (raw, processed):
         shutil.rmtree(folder, ignore_errors=True)  # What an earlier try left must not be loaded.
         folder.mkdir(parents=True)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from airflow_provider_edu.core.records.heading import Heading, Row, find_heading, sample
 from airflow_provider_edu.core.records.lines import LINE_END, Block
+from airflow_provider_edu.core.records.options import separator_of
 from airflow_provider_edu.core.records.quoting import grammar
-from airflow_provider_edu.exceptions import ConfigurationError, ReadError
+from airflow_provider_edu.exceptions import ReadError
 from airflow_provider_edu.model import File
 
 BROKEN_QUOTE = 'a quote is not closed, or a quoted value holds a quote that is not written as ""'
@@ -66,13 +67,6 @@ def find_dialect(head: Block, options: File) -> Dialect | None:
     return best or _one_column(head, options)
 
 
-def separator_of(options: File) -> bytes:
-    separator = (options.delimiter or ",").replace("\\t", "\t").encode()
-    if len(separator) != 1 or separator in b'"\r\n':
-        raise ConfigurationError(f"delimiter must be one ASCII character, not {options.delimiter!r}")
-    return separator
-
-
 def _try(head: Block, start: int, separator: bytes, options: File) -> Dialect | None:
     broken: list[int] = []
     rows = sample(_rows(head, start, separator, options, broken), options)
@@ -108,6 +102,8 @@ def _best(dialects: list[Dialect]) -> Dialect:
     if len(dialects) == 1:
         return dialects[0]
     best, second, *_ = sorted(dialects, key=lambda each: (each.fit, len(each.heading.headers)), reverse=True)
+    if tabbed := [each for each in dialects if each.separator == b"\t" and each.fit == best.fit]:
+        return tabbed[0]  # Names have commas, but hardly tabs.
     if best.fit == second.fit and len(best.heading.headers) < 3 * (len(second.heading.headers) - 1) + 1:
         choices = f"{best.separator.decode()!r} or {second.separator.decode()!r}"
         raise ReadError(f"the separator may be {choices}; set delimiter", None, best.heading.line or 1)

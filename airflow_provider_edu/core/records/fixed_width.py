@@ -82,13 +82,15 @@ def layout_from_table(table: Mapping[str, Sequence[str | None]], file: str) -> L
     if ends and lengths:
         shortfalls = {start + length - end for start, end, length in zip(starts, ends, lengths, strict=True)}
     elif ends:
-        gaps = {start - end for (_, end), (start, _) in pairwise(sorted(zip(starts, ends, strict=True)))}
+        gaps = [start - end for (_, end), (start, _) in pairwise(sorted(zip(starts, ends, strict=True)))]
         shortfalls = {0} if 0 in gaps else {min(starts)}
+        if shortfalls == {0} and 0 not in gaps and gaps.count(1) > 1 and "end_index" not in table:
+            shortfalls = {0, 1}  # Fields parted by a space, or ends that are included.
     else:
         shortfalls = {min(starts)}
     if shortfalls not in ({0}, {1}) or (shortfalls == {0} and min(starts) == 1):
         raise ReadError(
-            "the positions may count from 0 or 1; give layout as a list of (name, start, end)",
+            "the ends may be included or not; give layout as a list of (name, start, end)",
             file,
         )
     [shortfall] = shortfalls

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_edu.core.records import strings
@@ -13,7 +12,14 @@ from airflow_provider_edu.core.records.chunk import Chunk, Kind, join
 from airflow_provider_edu.core.records.heading import is_value
 from airflow_provider_edu.exceptions import ReadError
 
-_TOTAL = re.compile(r"(?:grand |overall )?(?:totals?|sum)\s*:?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?:\w+ )?(?:totals?|(?:record|row) count)(?: (?:records|rows))?\s*(?::.*)?|sum:?", re.IGNORECASE
+)
+_NOTE = re.compile(
+    r"[*†©]+.|(?:end of|generated|printed|exported|report (?:run|date)|copyright|confidential)\b|(?:sources?|notes?):"
+    r"|page \d|\d+ (?:rows|records)\b|.{100}",
+    re.IGNORECASE | re.DOTALL,
+)
 _LONGEST_FOOTER = 20
 
 
@@ -86,22 +92,20 @@ def _refuse_footer(chunk: Chunk) -> None:
 
 
 def _is_note(chunk: Chunk, row: int) -> bool:
-    """Tell whether a row is only a sentence, in a first column that starts with a code or a number."""
+    """Tell whether a row is only a sentence: one that reports end with, or any below a column of codes."""
     first = chunk.columns[0]
+    text = (first[row].as_py() or "").strip()
+    is_below_codes = " " in text and is_value((first[0].as_py() or "").strip()) and not is_value(text)
     return (
-        len(chunk.columns) > 2
-        and " " in (first[row].as_py() or "").strip()
-        and " " not in (first[0].as_py() or "").strip()
-        and len(_filled(chunk, row)) == 1
+        len(chunk.columns) > 1 and bool(is_below_codes or _NOTE.match(text)) and len(_filled(chunk, row)) == 1
     )
 
 
 def _is_total(chunk: Chunk, row: int) -> bool:
-    for index, column in enumerate(chunk.columns):
+    for column in chunk.columns:
         if label := (column[row].as_py() or "").strip():
-            if not _TOTAL.fullmatch(label):
+            if len(chunk.columns) == 1 or not _TOTAL.fullmatch(label):
                 return False
-            sums = [cell for place, cell in _filled(chunk, row).items() if place != index]
-            is_category = pc.index(column, pa.scalar(column[row].as_py())).as_py() < row
-            return len(chunk.columns) > 1 and all(map(is_value, sums)) and not is_category
+            # Where other rows are labelled so too, it is a group such as "All students".
+            return not pc.any(pc.match_substring(column[:row], "total", ignore_case=True)).as_py()
     return False

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 from airflow_provider_edu.core.records.limits import MAX_COLUMNS
 from airflow_provider_edu.exceptions import ReadError
@@ -15,7 +14,15 @@ SAMPLE_ROWS = 40
 
 _VALUE = re.compile(r"[-+$]?\.?\d[\d.,/: \xa0-]*(?:[eE][-+]?\d+|%|T[\d:.+Z-]+)?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d(?:\d\d)?)?")
-_BRACKETED = re.compile(r"\(.*\)|\[.*\]")
+_DIGITS = re.compile(r"\d+")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[%#$€£]|[ckm]?m|k?g|lbs?|[mdyMDY]{1,4}(?:[-/.][mdyMDY]{1,4}){2}|(?i:points|pts|percent|pct|usd|"
+    r"count|number|numeric|integer|int|decimal|float|date|text|string|years|days|hours|minutes|seconds|students)"
+)
+# What stands in a column of numbers for a grade, a suppressed count or a missing score.
+_NO_NUMBER = re.compile(
+    r"\W*|[<>].*|[KPT]{1,2}G?|UG|n\W?a\W*|pre-?k|none|null|absent|exempt|incomplete|not \w+", re.IGNORECASE
+)
 
 
 def is_value(cell: str) -> bool:
@@ -102,26 +109,42 @@ def find_heading(rows: Sequence[Row], options: File) -> Heading:
 
 
 def _header_index(rows: Sequence[Row]) -> int:
-    """Pass over titles, export details and group labels: rows far emptier than the table."""
+    """Pass over titles, export details and group labels: rows far emptier than the table, or set apart."""
     fullest = max(row.filled for row in rows)
     at = next(
         index
         for index, row in enumerate(rows)
         if row.filled == fullest or (row.filled * 2 > fullest and not _is_export_detail(row, rows[-1]))
     )
+    is_far_fuller = at > 0
+    at = at or next(
+        (i for i in range(1, len(rows)) if _follows_a_gap(rows, i) and _is_fullest_yet(rows, i)), 0
+    )
     if at == 0 or not rows[at].is_words:
         return 0
-    names_values = any(rows[at].cell(index) for index in _value_columns(rows[at], rows[at + 1 :]))
-    is_set_apart = rows[at].line > rows[at - 1].line + 1 or rows[0].cells[0].startswith("#")
-    if names_values or is_set_apart:
+    first, row = rows[0], rows[at]
+    names_values = any(
+        not _NO_NUMBER.fullmatch(row.cell(index)) for index in _value_columns(row, rows[at + 1 :])
+    )
+    is_set_apart = _follows_a_gap(rows, at) or first.cells[0].startswith("#")
+    # Names for just the first columns are how a header looks that a vendor has left unfinished.
+    may_be_header = first.filled > 1 and first.is_words and all(first.cells[: first.filled])
+    if (is_set_apart and (is_far_fuller or names_values)) or (names_values and not may_be_header):
         return at
-    if rows[0].filled > 1 and len(rows[0].cells) != len(rows[at].cells):
+    if first.filled > 1 and len(first.cells) != len(row.cells):
         return 0  # A row below the header is too long, and is reported as that.
     raise ReadError(
-        f"the header may be here or on line {rows[0].line}; set header_row to one of the two",
-        None,
-        rows[at].line,
+        f"the header may be here or on line {first.line}; set header_row to one of the two", None, row.line
     )
+
+
+def _follows_a_gap(rows: Sequence[Row], index: int) -> bool:
+    above = rows[index - 1]
+    return rows[index].line > above.line + 1 + sum(cell.count("\n") for cell in above.written)
+
+
+def _is_fullest_yet(rows: Sequence[Row], index: int) -> bool:
+    return rows[index].filled > max(row.filled for row in rows[:index])
 
 
 def _is_export_detail(row: Row, last: Row) -> bool:
@@ -137,15 +160,18 @@ def _value_columns(header: Row, data: Sequence[Row]) -> Iterator[int]:
 
 
 def _refuse_data_as_header(header: Row, data: Sequence[Row]) -> None:
-    if header.is_words or not data:
+    """Refuse a header with numbers like those below them, unless they are years or count from the start."""
+    if header.is_words and not is_value(header.cells[0]):
         return
     values = [cell for cell in header.cells if is_value(cell)]
-    is_numbering = len(values) > 1 and all(
-        first.isdecimal() and second.isdecimal() and len(second) < 4 and int(second) == int(first) + 1
-        for first, second in pairwise(values)
+    if len(values) > 1 and [cell.lstrip("0") for cell in values] == list(map(str, range(1, len(values) + 1))):
+        return
+    above_values = {index: header.cells[index] for index in _value_columns(header, data)}
+    alike = sum(
+        (index == 0 or not _YEAR.fullmatch(cell)) and any(_is_alike(cell, row.cell(index)) for row in data)
+        for index, cell in above_values.items()
     )
-    above_values = [header.cells[index] for index in _value_columns(header, data)]
-    if above_values and not is_numbering and all(is_value(cell) or not cell for cell in above_values):
+    if alike > sum(not is_value(cell) and not _NO_NUMBER.fullmatch(cell) for cell in above_values.values()):
         raise ReadError(
             f"this looks like data, not a header; set header_row to the header's line ({header.line} takes "
             "this one), or to 0 if there is none",
@@ -154,16 +180,24 @@ def _refuse_data_as_header(header: Row, data: Sequence[Row]) -> None:
         )
 
 
+def _is_alike(cell: str, other: str) -> bool:
+    is_near = abs(len(cell) - len(other)) <= 1 + len(cell) // 4
+    return is_value(cell) and is_near and _DIGITS.sub("9", cell) == _DIGITS.sub("9", other)
+
+
 def _refuse_second_header(header: Row, first: Row, rest: Sequence[Row]) -> None:
     if not first.is_words:
         return
-    values = set(_value_columns(header, rest))
-    if not any(first.cell(index) and not is_value(first.cell(index)) for index in values):
+    above_values = [cell for index in _value_columns(header, rest) if (cell := first.cell(index))]
+    if not above_values:
         return
-    others = [cell for index, cell in enumerate(first.cells) if index not in values]
-    if all(not cell or _BRACKETED.fullmatch(cell) for cell in others):
+    if any(map(_UNIT.fullmatch, above_values)) and all(
+        cell in ("", "-") or _UNIT.fullmatch(cell) for cell in first.cells
+    ):
         problem = "this looks like a row of units; set skip_rows=1 to leave it out"
-    elif len(set(first.cells) - {""}) == first.filled > len(set(header.cells) - {""}):
+    elif len(set(first.cells) - {""}) == first.filled > len(set(header.cells) - {""}) and not all(
+        map(_NO_NUMBER.fullmatch, above_values)
+    ):
         problem = f"this looks like the header, below group labels; set header_row={first.line} if it is"
     else:
         return

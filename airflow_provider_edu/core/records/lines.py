@@ -12,7 +12,6 @@ import numpy as np
 
 from airflow_provider_edu.core.records.limits import MAX_LINE_BYTES
 from airflow_provider_edu.core.records.parts import Part
-from airflow_provider_edu.exceptions import ConfigurationError
 
 BLOCK_BYTES = 2 << 20
 LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -76,10 +75,7 @@ class Block:
 
 def utf8(part: Part, encoding: str, size: Callable[[], int], count: Callable[[int], None]) -> Iterator[bytes]:
     """Yield a part's text in pieces of about ``size()`` bytes, without its byte-order mark."""
-    try:
-        codec = codecs.lookup(encoding)
-    except LookupError:
-        raise ConfigurationError(f"encoding={encoding!r} is not a known encoding") from None
+    codec = codecs.lookup(encoding)
     decoder, position = codec.incrementaldecoder(), 0
     with part.open() as stream:
         while True:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import lzma
+import re
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
@@ -28,8 +29,13 @@ _SUFFIXES = {f".{filetype}": filetype for filetype in FileType} | {
     ".jsonl": FileType.NDJSON,
     ".xlsm": FileType.XLSX,
 }
-_CLUTTER = ("__MACOSX/*", "*.DS_Store", "*Thumbs.db")
+_CLUTTER = re.compile(r"(?:^|/)(?:__MACOSX/|\._|~\$|(?:\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 _DAMAGED = "the archive is damaged or cut short"
+
+
+def is_clutter(path: str) -> bool:
+    """Tell whether a file is one that macOS, Windows or Office leaves in folders."""
+    return _CLUTTER.search(path) is not None
 
 
 def is_gzipped(name: str) -> bool:
@@ -142,12 +148,14 @@ class Archive:
         found: dict[str, Any] = {}
         for info in sorted(self._zip.infolist(), key=lambda info: info.filename):
             path = info.filename.replace("\\", "/")
-            if path.endswith("/") or any(fnmatchcase(path, clutter) for clutter in _CLUTTER):
+            if path.endswith("/") or is_clutter(path):
                 continue
             if path.startswith("/") or ".." in path.split("/"):
                 raise ReadError(f"the member {path!r} points outside the archive's folder", self._name)
             if found.setdefault(str(PurePosixPath(path)), info) is not info:
                 raise ReadError(f"it has two members named {path!r}", self._name)
+        if both := found.keys() & {str(parent) for path in found for parent in PurePosixPath(path).parents}:
+            raise ReadError(f"{min(both)!r} is both a file and a folder in it", self._name)
         chosen = {path: info for path, info in found.items() if pattern is None or _is_match(path, pattern)}
         if pattern and not chosen:
             raise ReadError(f"member={pattern!r} matches none of: {listing(list(found))}", self._name)

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from airflow_provider_edu.core.ahead import ahead
 from airflow_provider_edu.core.progress import Progress
-from airflow_provider_edu.core.records.chunk import NESTING, BadRow, Chunk, join
-from airflow_provider_edu.core.records.names import column_names, named_width
+from airflow_provider_edu.core.records.chunk import NESTING, BadRow, Chunk, Origin, join
+from airflow_provider_edu.core.records.names import column_names, distinct, named_width
 from airflow_provider_edu.core.records.request import Request
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.records.shapes import Shape
@@ -28,20 +28,23 @@ _FEW_ROWS = 500
 
 @dataclass
 class Tally:
-    """What one file had."""
+    """What one file or archive member had."""
 
     rows_read: int = 0
     rows_rejected: int = 0
     headers: dict[tuple[str, ...], None] = field(default_factory=dict)
+    is_keyed: bool = False
 
-    @property
-    def columns(self) -> list[str]:
-        """The names of its columns, but for a last one that has none."""
-        return list(dict.fromkeys(chain.from_iterable(map(_named, self.headers))))
-
-
-def _named(headers: tuple[str, ...]) -> list[str]:
-    return column_names([header.replace(NESTING, "_") for header in headers])[: named_width(headers)]
+    def columns(self, as_written: bool = False) -> list[str]:
+        """Return the columns' names, but for a last one that has none. For JSON they are the outer keys."""
+        found: dict[str, None] = {}
+        for headers in self.headers:
+            if self.is_keyed:
+                headers = tuple(dict.fromkeys(key.partition(NESTING)[0] for key in headers))
+            found |= dict.fromkeys(
+                (distinct if as_written else column_names)(headers)[: named_width(headers)]
+            )
+        return list(found)
 
 
 class _StartOver(Exception):
@@ -71,7 +74,7 @@ class Passes:
         self._rows, self._shape, self._progress = rows, shape, progress
         self._max_rejected, self._normalize_sep = max_rejected, normalize_sep
         #: Of the last pass: each file's counts, the rows set aside, and what was worked out about the files.
-        self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.tallies: dict[Origin, Tally] = defaultdict(Tally)
         self.rejected: list[BadRow] = []
         self.facts: dict[str, Any] = {}
 
@@ -143,13 +146,14 @@ class Passes:
             self._shape.wants_documents,
             count_bytes=lambda count: self._progress.add(bytes=count),
             note=self.facts.update,
+            begin=self.tallies.__getitem__,
         )
         small: list[Chunk] = []
         rows = 0
         for chunk in self._rows.chunks(request):
-            tally = self.tallies[chunk.origins[0].file]
+            tally = self.tallies[chunk.origins[0]]
             tally.rows_read += len(chunk) + len(chunk.bad_rows)
-            tally.headers[chunk.headers] = None
+            tally.headers[chunk.headers], tally.is_keyed = None, chunk.is_keyed
             if small and not (_is_small(len(chunk), chunk) and small[0].can_join(chunk)):
                 yield join(small)
                 small, rows = [], 0
@@ -168,7 +172,7 @@ class Passes:
                 f" (this is bad row {limit + 1:,}, and max_rejected is {limit:,})" if limit else ""
             )
         self.rejected.append(row)
-        self.tallies[row.origin.file].rows_rejected += 1
+        self.tallies[row.origin].rows_rejected += 1
 
 
 def _is_small(rows: int, chunk: Chunk) -> bool:

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections import deque
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -90,7 +92,7 @@ class Json(Reading):
     """
     JSON text.
 
-    :param is_asked_for: Whether text from any source counts as JSON. The warehouse then checks it.
+    :param is_asked_for: Whether text from any source counts, if it is valid.
     """
 
     type = pa.json_()
@@ -99,11 +101,17 @@ class Json(Reading):
         self.is_asked_for = is_asked_for
 
     def read(self, values: pa.Array, kind: Kind) -> pa.Array | None:
-        return (
-            pa.ExtensionArray.from_storage(self.type, values)
-            if self.is_asked_for or kind is Kind.JSON
-            else None
-        )
+        if kind is Kind.JSON or (self.is_asked_for and _is_json_text(values)):
+            return pa.ExtensionArray.from_storage(self.type, values)
+        return None
+
+
+def _is_json_text(text: pa.Array) -> bool:
+    try:
+        deque(map(msgspec.json.Decoder(msgspec.Raw).decode, text.drop_null().to_pylist()), 0)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 class Boolean(Reading):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from airflow_provider_edu.core.records import lines
+from airflow_provider_edu.core.records.chunk import Origin
 from airflow_provider_edu.core.records.parts import Part
 from airflow_provider_edu.model import File
 
@@ -22,6 +23,7 @@ class Request:
     :param whole_documents: Whether JSON records stay as they are written.
     :param count_bytes: Is told how many bytes were read.
     :param note: Is told what was worked out about a file.
+    :param begin: Is told of each file or archive member, even one without rows.
     :param width: How many columns the rows have, once that is known.
     """
 
@@ -31,6 +33,7 @@ class Request:
     whole_documents: bool = False
     count_bytes: Callable[[int], None] = lambda count: None
     note: Callable[..., None] = lambda **facts: None
+    begin: Callable[[Origin], object] = lambda origin: None
     width: int = 0
 
     def text(self, part: Part) -> Iterator[bytes]:

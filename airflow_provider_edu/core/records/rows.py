@@ -13,10 +13,10 @@ from airflow_provider_edu.core.records.chunk import Chunk, Origin
 from airflow_provider_edu.core.records.fixed_width import Layout
 from airflow_provider_edu.core.records.footer import without_blank_rows, without_footer
 from airflow_provider_edu.core.records.grid import read_grid
+from airflow_provider_edu.core.records.options import check_options
 from airflow_provider_edu.core.records.parquet import read_batches
 from airflow_provider_edu.core.records.parts import Part, archive_password, filetype_of, parts_of
 from airflow_provider_edu.core.records.request import Request
-from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, FileType
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Rows:
 
     @classmethod
     def from_files(cls, files: Sequence[LocalFile], options: File, layout: Layout | tuple[()] = ()) -> Rows:
-        _check_counts(options)
+        check_options(options)
         password = archive_password(options.password_conn_id)
 
         def chunks(request: Request) -> Iterator[Chunk]:
@@ -72,7 +72,7 @@ class Rows:
     @classmethod
     def from_cells(cls, cells: Sequence[Sequence[str]], options: File) -> Rows:
         """Read a grid of text by the rules for delimited files."""
-        _check_counts(options)
+        check_options(options)
         width, origin = max(map(len, cells), default=0), Origin(options.path, options.path)
         return cls(
             lambda request: _data_rows(read_grid(cells, width, origin, request, is_typed=False), options),
@@ -92,16 +92,10 @@ class Rows:
         return cls(chunks, File(name), is_typed=True, is_once=not is_table)
 
 
-def _check_counts(options: File) -> None:
-    for name in ("header_row", "skip_rows", "skip_footer"):
-        count = getattr(options, name)
-        if count is not None and not (isinstance(count, int) and count >= 0):
-            raise ConfigurationError(f"{name} must be a whole number that is not negative, not {count!r}")
-
-
 def _read(part: Part, request: Request) -> Iterator[Chunk]:
     filetype = filetype_of(part.filename, request.options.filetype)
     module, name = ("fixed_width", "read_fixed_width") if request.layout else _READERS[filetype]
+    request.begin(part.origin)
     request.note(format="fixed-width" if request.layout else str(filetype))
     chunks: Iterator[Chunk] = getattr(import_module(f"{__package__}.{module}"), name)(part, request)
     is_grid = request.layout or filetype in (FileType.CSV, FileType.XLS, FileType.XLSX)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import msgspec
 import numpy as np
@@ -22,7 +22,9 @@ from airflow_provider_edu.core.records.columns import (
     doubt_about,
 )
 from airflow_provider_edu.core.records.limits import MAX_COLUMNS
-from airflow_provider_edu.core.records.names import column_name, column_names, distinct, named_width, shorten
+from airflow_provider_edu.core.records.names import distinct, named_width
+from airflow_provider_edu.core.records.naming import Naming
+from airflow_provider_edu.core.records.options import by_column
 from airflow_provider_edu.core.records.readings import Reading, Text
 from airflow_provider_edu.core.records.types import parse_type
 from airflow_provider_edu.exceptions import ColumnMismatchError, ConfigurationError, ReadError, listing
@@ -116,22 +118,13 @@ class Columns(Shape):
         table: pa.Schema | None = None,
         max_name_bytes: int | None = None,
     ) -> None:
-        if options.decimal not in (None, ".", ","):
-            raise ConfigurationError(f"decimal must be '.' or ',', not {options.decimal!r}")
-        self._options, self._separator, self._may_differ = options, normalize_sep or "_", may_differ
-        self._max_name_bytes = max_name_bytes
+        self._options, self._may_differ = options, may_differ
         self._table = {field.name: field for field in table or ()}
-        # A table that someone else made may spell its columns "Student ID".
-        self._table_names = dict(
-            zip(column_names(list(self._table), max_name_bytes), self._table, strict=True)
-        )
-        self._types = {name: parse_type(each) for name, each in self._by_name(options.types).items()}
-        self._date_formats = self._by_name(options.date_format)
+        self._naming = Naming(list(self._table), normalize_sep or "_", max_name_bytes)
+        self._types: dict[str, pa.DataType] = {}
+        self._date_formats: dict[str, str] = {}
         self._columns: dict[str, GuessedColumn | GivenColumn] = {}
-        self._keys: dict[str, str] = {}
-        self._object_names: set[str] = set()
         self._first: tuple[Origin, list[str]] | None = None
-        self._last: tuple[tuple[str, ...], list[str]] = ((), [])
         self._doubts: dict[str, Doubt] = {}
 
     @property
@@ -140,7 +133,7 @@ class Columns(Shape):
 
     def batch(self, chunk: Chunk, reject: Reject) -> pa.RecordBatch:
         cells = self._cells(chunk)
-        kinds = dict(zip(self._names(chunk), chunk.kinds, strict=True))
+        kinds = dict(zip(self._naming.of(chunk), chunk.kinds, strict=True))
         converted = {}
         for name, column in self._columns.items():
             values = cells[name] if name in cells else pa.nulls(len(chunk), pa.string())
@@ -166,7 +159,14 @@ class Columns(Shape):
     def finish(self) -> None:
         for option, named in (("types", self._types), ("date_format", self._date_formats)):
             unknown = [name for name in named if name != "*" and name not in self._columns]
-            if unknown and self._columns and not self._may_differ:
+            if self._may_differ:  # Then only what looks like a slip of the pen is refused.
+                others = list(self._columns.keys() - named.keys())
+                unknown = [
+                    name
+                    for name in unknown
+                    if name not in self._table and get_close_matches(name, others, 1, 0.8)
+                ]
+            if unknown:
                 raise ConfigurationError(f"{option} names columns that the file lacks: {listing(unknown)}")
         for name, column in self._columns.items():
             if column.readings and not column.readings[0].is_settled():
@@ -178,7 +178,10 @@ class Columns(Shape):
 
     def _cells(self, chunk: Chunk) -> dict[str, pa.Array]:
         """Return the chunk's columns by name, and take on those that are new."""
-        names = self._names(chunk)
+        renamings, names = self._naming.renamings, self._naming.of(chunk)
+        if renamings != self._naming.renamings:
+            self._columns.clear()
+            self.revision += 1
         is_trimmed = chunk.is_grid and self._options.trim
         cells = dict(
             zip(names, map(strings.trimmed, chunk.columns) if is_trimmed else chunk.columns, strict=True)
@@ -187,54 +190,30 @@ class Columns(Shape):
         if not chunk.is_keyed:
             self._compare(chunk.origins[0], names[:named])
         # These count only once they have a value: a last column without a name, and the key of an object.
-        spare = {*names[named:], *self._object_names}
-        for name, values in cells.items():
-            if name not in self._columns and (name not in spare or values.null_count < len(values)):
-                self._columns[name] = self._new_column(name)
+        spare = {*names[named:], *self._naming.objects}
+        for name in spare & self._columns.keys():
+            if not self._columns[name].readings:
+                del self._columns[name]
+        self._add(
+            [
+                n
+                for n, values in cells.items()
+                if n not in self._columns and (n not in spare or values.null_count < len(values))
+            ]
+        )
         if len(self._columns) > MAX_COLUMNS:
             raise ReadError(
                 f"there are over {MAX_COLUMNS:,} columns, which is the limit", chunk.origins[0].name
             )
         return cells
 
-    def _names(self, chunk: Chunk) -> list[str]:
-        if chunk.headers != self._last[0]:
-            self._last = (
-                chunk.headers,
-                self._key_names(chunk.headers) if chunk.is_keyed else self._named(chunk.headers),
-            )
-        return self._last[1]
-
-    def _named(self, headers: Sequence[str]) -> list[str]:
-        names = column_names(
-            [header.replace(NESTING, self._separator) for header in headers], self._max_name_bytes
-        )
-        if all(header in self._table for header in headers) and len(set(headers)) == len(headers):
-            return list(headers)
-        return [name if name in self._table else self._table_names.get(name, name) for name in names]
-
-    def _key_names(self, keys: Sequence[str]) -> list[str]:
-        """Name keys among all that the load has had, as one record may have only one of two that collide."""
-        if not self._keys.keys() >= set(keys):
-            known = list(self._keys | dict.fromkeys(keys))
-            names = dict(zip(known, self._named(known), strict=True))
-            if any(names[key] != name for key, name in self._keys.items()):
-                self._columns.clear()
-                self.revision += 1
-            self._keys = names
-            objects = {key[: mark.start()] for key in known for mark in re.finditer(NESTING, key)}
-            self._object_names = {
-                name
-                for key, name in names.items()
-                if key in objects or (name not in self._table and self._has_children_in_table(name))
+    def _add(self, names: list[str]) -> None:
+        if names:
+            self._types = {
+                n: parse_type(each) for n, each in self._naming.keyed(by_column(self._options.types)).items()
             }
-            for name in self._object_names & self._columns.keys():
-                if not self._columns[name].readings:
-                    del self._columns[name]
-        return [self._keys[key] for key in keys]
-
-    def _has_children_in_table(self, name: str) -> bool:
-        return any(column.startswith(name + self._separator) for column in self._table)
+            self._date_formats = self._naming.keyed(by_column(self._options.date_format))
+            self._columns |= {name: self._new_column(name) for name in names}
 
     def _compare(self, origin: Origin, names: list[str]) -> None:
         self._first = first, expected = self._first or (origin, names)
@@ -250,16 +229,6 @@ class Columns(Shape):
         if asked_for is not None:
             return GivenColumn(pa.field(name, asked_for), spelling, is_asked_for=True)
         return GuessedColumn(spelling)
-
-    def _by_name(self, option: str | Mapping[str, str] | None) -> dict[str, str]:
-        """Key an option by column name. The user may write a column as its header."""
-        if not isinstance(option, Mapping):
-            return {"*": option} if option else {}
-        names = (shorten(column_name(str(key)), self._max_name_bytes) or str(key) for key in option)
-        return {
-            self._table_names.get(name, name): value
-            for name, value in zip(names, option.values(), strict=True)
-        }
 
     def _note_doubt(self, name: str, values: pa.Array, chunk: Chunk, had: Reading | None) -> None:
         is_guess = chunk.is_grid or (chunk.is_keyed and had)

@@ -4,6 +4,7 @@ import html
 import posixpath
 import re
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,7 +35,15 @@ def read_workbook(part: Part, request: Request) -> Iterator[Chunk]:
                 name = _choose_sheet(workbook, part, request.options.sheet)
                 errors = _error_cells(path, sheet_files[name]) if name in sheet_files else {}
                 sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-        except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, OSError):
+        except (
+            CalamineError,
+            zipfile.BadZipFile,
+            ElementTree.ParseError,
+            LookupError,
+            OSError,
+            ValueError,
+            zlib.error,
+        ):
             raise part.error(_NOT_A_WORKBOOK) from None
         request.count_bytes(path.stat().st_size)
     request.note(sheet=name)

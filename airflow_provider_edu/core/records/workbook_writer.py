@@ -13,7 +13,7 @@ from airflow_provider_edu.core.records.chunk import Kind
 from airflow_provider_edu.core.records.readings import Number
 from airflow_provider_edu.core.records.types import as_text, is_number
 from airflow_provider_edu.core.scratch import scratch_folder
-from airflow_provider_edu.exceptions import CheckError
+from airflow_provider_edu.exceptions import CheckError, ConfigurationError
 from airflow_provider_edu.model import File
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_TEXT = 1_048_576, 16_384, 32_767
@@ -38,7 +38,10 @@ def write_workbook(reader: pa.RecordBatchReader, stream: IO[bytes], options: Fil
 
 class _Sheet:
     def __init__(self, workbook: Any, options: File) -> None:
-        self._sheet = workbook.add_worksheet(options.sheet if isinstance(options.sheet, str) else None)
+        try:
+            self._sheet = workbook.add_worksheet(options.sheet if isinstance(options.sheet, str) else None)
+        except xlsxwriter.exceptions.InvalidWorksheetName as error:
+            raise ConfigurationError(f"sheet={options.sheet!r}: {error}") from None
         self._date = workbook.add_format({"num_format": "yyyy-mm-dd"})
         self._timestamp = workbook.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         self._path, self._row = options.path, 0

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_edu.core.records import strings
-from airflow_provider_edu.core.records.dialect import separator_of
 from airflow_provider_edu.core.records.json_text import json_objects
 from airflow_provider_edu.core.records.names import distinct
+from airflow_provider_edu.core.records.options import check_options, separator_of
 from airflow_provider_edu.core.records.parts import filetype_of, is_gzipped
 from airflow_provider_edu.core.records.types import as_text, is_number
 from airflow_provider_edu.exceptions import ConfigurationError
@@ -24,6 +24,7 @@ from airflow_provider_edu.model import File, FileType
 
 def write(reader: pa.RecordBatchReader, path: Path, options: File) -> None:
     """Write the rows to ``path`` in the format that ``options`` names or that its path's extension tells."""
+    check_options(options)
     filetype = filetype_of(options.path, options.filetype)
     if filetype == FileType.XLS or options.layout or options.path.lower().endswith(".zip"):
         raise ConfigurationError(

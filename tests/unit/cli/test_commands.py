@@ -63,6 +63,13 @@ def test_load_shows_a_bar_on_a_terminal(saved, duckdb_conn):
     assert read(Table("t", duckdb_conn, Metadata("raw"))).read_all().to_pylist() == [{"a": 1, "b": None}]
 
 
+def test_check_names_an_option_that_would_fail_at_night(edu, saved):
+    feed = "{source: a.csv, target: {name: t, conn_id: c}, types: {a: intt}}"
+
+    with pytest.raises(SystemExit, match=r"dags\.d\.feeds\.f\.types: 'intt'"):
+        edu("check", saved(f"dags: {{d: {{feeds: {{f: {feed}}}}}}}", "feeds.yml"))
+
+
 def test_check_and_status(edu, saved, tmp_path, duckdb_conn):
     loaded = saved("id\n1\n2\n", "0123/a.csv")
     config = saved(

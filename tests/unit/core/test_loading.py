@@ -1,7 +1,7 @@
 import csv
 import json
 import os
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pytest
@@ -135,6 +135,27 @@ def test_rejected_rows_go_to_their_file(saved, tmp_path, table):
     with open(rejects.path) as stream:
         found = [(row["line"], row["row"]) for row in csv.DictReader(stream)]
     assert found == [("3", "2"), ("4", '3,"y'), ("5", '["four","z"]')]
+
+
+def test_rejects_whose_source_is_deleted_are_kept(saved, tmp_path, duckdb_conn):
+    options = {"max_rejected": 1, "reject_file": File(tmp_path / "rejects.csv"), "delete_source": True}
+
+    for bad in ("monday", "tuesday", "tuesday"):
+        load(saved(f"a,b\n1,2\n{bad}\n"), Table("t", duckdb_conn), **options)
+
+    assert read(options["reject_file"]).read_all()["row"].to_pylist() == ["monday", "tuesday"]
+
+
+def test_an_older_version_that_resurfaces_replaces_nothing(sharefile, duckdb_conn):
+    source, table = File("sharefile:///A/", sharefile.conn_id), Table("t", duckdb_conn)
+    sharefile.put("A/a.csv", b"v\nold\n", modified=datetime(2027, 1, 1, tzinfo=UTC))
+    sharefile.put("A/a.csv", b"v\nnew\n", modified=datetime(2027, 1, 2, tzinfo=UTC))
+    load(source, table, delete_source=True, load_id="monday")
+
+    with pytest.raises(NotFoundError):
+        load(source, table, delete_source=True, load_id="tuesday")
+
+    assert rows(table) == [("new",)]
 
 
 def test_rejecting_needs_a_file(saved, duckdb_conn):

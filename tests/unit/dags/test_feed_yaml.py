@@ -44,6 +44,8 @@ def test_one_definition_fans_out(saved):
     [
         ("mode: append", "mode: upsert", r"dags\.nightly\.feeds\.map\.mode: Input should be"),
         ("mode: append", "mod: append", r"map\.mod: there is no such key\. Is it mode\?"),
+        ("mode: append", "scope: {state: NO}", r"map\.scope: "),
+        ("mode: append", "min_row_ratio: 50", "min_row_ratio"),
         ("mode: append", "mode: merge", r"feeds\.map: .*keys"),
         ("mode: append", "mode: append\n        mode: replace", "mode is there twice"),
         ("header_row: 2", "header_row: two", r"map\.source\.header_row: "),

@@ -16,6 +16,7 @@ from airflow_provider_edu.core.scripts import ScriptError
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.dags.feed import Feed, Transform
 from airflow_provider_edu.exceptions import CheckError, ColumnMismatchError, ConfigurationError, ReadError
+from tests.unit.core.records.test_parts import zipped
 
 NIGHT = datetime(2027, 1, 2, 3, 4, 5, tzinfo=UTC)
 
@@ -301,3 +302,83 @@ def test_a_transform_that_fails_or_writes_nothing_deletes_nothing(feed, disk, sc
         run(replace(feed, transform_script=transform, delete_source=True))
 
     assert disk.names() == ["0123/a.csv"]
+
+
+def test_the_newest_row_is_never_picked_by_text_unasked(feed, disk):
+    feed = replace(feed, mode="merge", keys=["id"], newest_by="day")
+    disk.put("0123/a.csv", "id,day,v\n1,9/30/2026,old\n1,10/15/2026,new\n")
+
+    with pytest.raises(ConfigurationError, match="as text"):
+        run(feed)
+    run(replace(feed, types={"day": "date"}))
+
+    assert rows(feed, "v") == [("new",)]
+
+
+def test_a_scope_that_was_emptied_is_loaded_again(disk, warehouse_conn):
+    feeds = [district(disk, warehouse_conn, code) for code in ("01", "02")]
+    for code, feed in zip(("01", "02"), feeds, strict=True):
+        disk.put(f"{code}/a.csv", "id\n1\n")
+        run(feed)
+    with open_warehouse(warehouse_conn) as warehouse:
+        warehouse.execute("DELETE FROM scores WHERE tenant_code = '01'")
+
+    assert list(map(run, feeds)) == [LoadResult(1, 1, 0), None]
+
+
+@pytest.mark.parametrize(("member", "error"), [("id\n2\n", ColumnMismatchError), ("", CheckError)])
+def test_each_member_of_an_archive_is_checked(feed, disk, member, error):
+    disk.put("0123/a.zip", zipped({"a.csv": "id,n\n1,1\n", "b.csv": "id,n\n2,2\n"}))
+    run(feed)
+    disk.put("0123/a.zip", zipped({"a.csv": "id,n\n1,1\n", "b.csv": member}))
+
+    with pytest.raises(error, match=r"a\.zip!b\.csv"):
+        run(feed)
+
+
+def test_a_student_in_the_header_s_place_is_not_named(feed, disk):
+    disk.put("0123/a.csv", "first,last,school,teacher\nA,B,C,D\n")
+    run(feed)
+    disk.put("0123/a.csv", "Jane,Marker,Elm,Lee\nA,B,C,D\n")
+
+    with pytest.raises(ColumnMismatchError, match="check its header") as raised:
+        run(feed)
+
+    assert "marker" not in f"{raised.value} {raised.value.found}".lower()
+
+
+def test_raw_keys_drift_by_their_exact_spelling(feed, disk):
+    feed.shape = "raw"
+    disk.put("0123/a.csv", "id,n\n1,2\n")
+    run(feed)
+    disk.put("0123/a.csv", "ID,n\n1,22\n")
+
+    with pytest.raises(ColumnMismatchError, match=r"new \(ID\)"):
+        run(feed)
+
+
+def test_a_null_object_and_a_desktop_s_clutter_are_no_drift(feed, disk):
+    disk.put("0123/a.jsonl", '{"a": 1, "b": {"c": 1}}')
+    run(feed)
+    disk.put("0123/a.jsonl", '{"a": 2, "b": null}')
+    disk.put("0123/.DS_Store", b"\0\0\0\1Bud1")
+
+    run(feed)
+
+    assert rows(feed, "a", "b_c") == [("2", None)]
+
+
+@pytest.mark.parametrize("option", ["lake", "reject_file", "keep_in", "types"])
+def test_a_feed_that_would_spoil_its_source_or_its_types_is_refused(feed, disk, option):
+    disk.put("0123/raw/a.csv", "id,score\n1,2\n")
+    options = {
+        "lake": {"lake": disk.file("0123/lake/")},
+        "reject_file": {"reject_file": disk.file("0123/rejects.csv")},
+        "keep_in": {"transform_script": Transform(keep_in=disk.url("0123"))},
+        "types": {"types": {"scoer": "integer"}},
+    }
+
+    with pytest.raises(ConfigurationError, match=option):
+        run(replace(feed, **options[option]))
+
+    assert disk.names() == ["0123/raw/a.csv"]

@@ -151,6 +151,7 @@ def test_options_win(column, cells, options, expected):
         ("integer", "1", "1.5"),
         ("decimal(5,2)", "1", "1.234"),
         ("float", "1", "MARKER"),
+        ("json", "1", "MARKER"),
         ("date", "2021-01-02", "2021-01-02 03:00"),
         ("date", "1/13/2021", "13/1/2021"),
     ],
@@ -172,6 +173,13 @@ def test_dates_in_doubt_are_an_error_in_a_date_column(column):
 def test_a_mistake_in_types_is_refused(column, types):
     with pytest.raises(ConfigurationError):
         column("1", types=types)
+
+
+def test_types_finds_a_column_by_its_header_among_those_that_collide(columns_of):
+    assert columns_of("% White,White\n01,02\n", types={"% White": "integer"}) == {
+        "white_2": [1],
+        "white": ["02"],
+    }
 
 
 def test_every_file_of_a_load_has_a_say_and_columns_match_by_name(saved, tmp_path):

@@ -150,6 +150,61 @@ def test_rows_that_only_look_odd_are_data(columns_of, text, expected):
     assert columns_of(text) == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "grade,tested,proficient\nKG,<10,<10\n01,20,10\n02,20,10\n",
+        "school_year,grade\n2026-2027,KG\n2026-2027,01\n2026-2027,02\n",
+        "name,grade,\nAl,K,new\nBo,1,\nCy,2,\n",
+        "name,score,score\nAl,Absent,Exempt\nBo,1,2\nCy,3,4\n",
+        "school,enrolled,tested\nLincoln,10,9\nElm,1,1\nOak Hill,,\n",
+        "school,n\nLincoln,10\nElm,1\nTotal Learning Academy,5\n",
+        "school,9/1/2026,9/2/2026\nA,1,2\nB,3,4\nC,5,6\n",
+        "name,504\nAl,0\nBo,1\nCy,0\n",
+        "name,1.1,1.2,2.1\nAl,1,2,3\nBo,2,3,4\nCy,1,1,1\n",
+        "Name (Last, First)\tid\tn\nLee, Al\t1\t2\nKim, Bo\t2\t3\nDoe, Cy\t3\t4\n",
+    ],
+)
+def test_ordinary_files_raise_no_doubt(saved, text):
+    assert len(read(saved(text)).read_all()) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1001,Jane,Doe,K\n1002,Bo,Kim,1\n1003,Cy,X,2\n",
+        "Jane,Doe,3,4\nBo,Kim,1,2\n",
+        "2001,Jane,Doe\n2002,Bo,Kim\n",
+        "Lincoln ES,Roster,Fall 2026,\n\nfirst,last,school,teacher\nA,B,C,D\n",
+        "id,name,,,\nS1,Al,x,y,z\nS2,Bo,1,2,3\nS3,Cy,4,5,6\n",
+        "id,name,height\n#,text,cm\n1,Al,120\n",
+    ],
+)
+def test_a_header_in_doubt_is_not_guessed(columns_of, text):
+    with pytest.raises(ReadError, match="header_row"):
+        columns_of(text)
+
+
+def test_details_set_apart_by_a_blank_line_are_passed_over(columns_of):
+    assert columns_of("District,Springfield,\nYear,2027,\n\nid,name,score\n1,A,3\n")["score"] == [3]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "District Total,,150",
+        "Total,All students,7",
+        "Total: 2 records,,7",
+        "Record count:,2,",
+        "End of report,,",
+        "Generated on 1/2/2027 by admin,,",
+    ],
+)
+def test_a_footer_is_not_loaded_as_a_school(columns_of, last):
+    with pytest.raises(ReadError, match="skip_footer=1"):
+        columns_of(f"school,group,n\nOak Hill,All,3\nElm,All,4\n{last}\n")
+
+
 def test_a_totals_row_can_be_kept(columns_of):
     assert columns_of("name,n\nAl,1\nBo,2\nTotal,3\n", skip_footer=None)["n"] == [1, 2, 3]
 

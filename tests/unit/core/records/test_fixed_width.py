@@ -30,9 +30,10 @@ def test_a_layout_as_vendors_publish_it(columns_of, saved, layout):
     assert columns_of(TEXT, layout=saved(layout, "layout.csv").path) == EXPECTED
 
 
-def test_a_layout_that_could_count_either_way_is_refused(columns_of, saved):
-    with pytest.raises(ReadError, match="from 0 or 1"):
-        columns_of(TEXT, layout=saved("name,start,end\na,1,4\nb,4,9\n", "layout.csv"))
+@pytest.mark.parametrize("fields", ["a,1,4\nb,4,9\n", "a,0,2\nb,3,5\nc,6,11\n"])
+def test_a_layout_that_could_count_either_way_is_refused(columns_of, saved, fields):
+    with pytest.raises(ReadError, match="included or not"):
+        columns_of(TEXT, layout=saved(f"name,start,end\n{fields}", "layout.csv"))
 
 
 def test_text_past_the_layout_is_not_dropped(columns_of):

@@ -1,0 +1,102 @@
+"""What the ledger is told of a load, and what a later try or run concludes from it."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count
+
+from airflow_provider_edu.core.files import FileSet
+from airflow_provider_edu.core.records.passes import Tally
+from airflow_provider_edu.core.stores.base import Entry, LocalFile
+from airflow_provider_edu.core.warehouses.base import Warehouse
+from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
+from airflow_provider_edu.model import Table
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LoadResult:
+    """What a load did. Rows read equal rows loaded plus rows rejected."""
+
+    rows_read: int = 0
+    rows_loaded: int = 0
+    rows_rejected: int = 0
+
+    @classmethod
+    def of(cls, entries: Sequence[LedgerEntry]) -> LoadResult:
+        """Add up a load's entries in the ledger."""
+        return cls(*(sum(getattr(entry, name) for entry in entries) for name in vars(cls())))
+
+
+def about(entry: LedgerEntry, file: LocalFile) -> LedgerEntry:
+    """Return an entry that is about a file."""
+    listed = file.entry
+    marks = {"size": listed.size, "modified": listed.modified, "version": listed.version}
+    return replace(entry, path=file.url, hash=digest(file), **marks)  # type: ignore[arg-type]
+
+
+def counted(entry: LedgerEntry, tallies: Iterable[Tally], as_written: bool = False) -> LedgerEntry:
+    """Return an entry with the rows and columns that were read."""
+    tallies = list(tallies)
+    read, rejected = sum(each.rows_read for each in tallies), sum(each.rows_rejected for each in tallies)
+    columns = list(dict.fromkeys(chain.from_iterable(each.columns(as_written) for each in tallies)))
+    return replace(
+        entry, rows_read=read, rows_loaded=read - rejected, rows_rejected=rejected, columns=columns
+    )
+
+
+def digest(file: LocalFile) -> str:
+    """Return the hash that the ledger keeps of a file."""
+    with file.path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def is_as_recorded(entry: Entry, record: LedgerEntry) -> bool:
+    """Tell from a listing alone that a file is the one that the ledger has."""
+    listed = (entry.size, entry.modified, entry.version)
+    return bool(entry.modified or entry.version) and listed == (record.size, record.modified, record.version)
+
+
+def earlier_tries(
+    warehouse: Warehouse, table: Table, entry: LedgerEntry
+) -> tuple[list[LedgerEntry], LedgerEntry]:
+    """Return what earlier tries of a load have committed, and its entry with an id that is still free."""
+    ledger, first_id, earlier = warehouse.ledger(table), entry.load_id.partition("#")[0], []
+    for number in count(1):
+        load_id = first_id if number == 1 else f"{first_id}#{number}"
+        if not (found := ledger.find(load_id)):
+            break
+        earlier += found
+    return standing(warehouse, table, earlier), replace(entry, load_id=load_id)
+
+
+def standing(warehouse: Warehouse, table: Table, entries: list[LedgerEntry]) -> list[LedgerEntry]:
+    """Return one scope's entries, unless it has been emptied since, as a cleared run's first task may do."""
+    if not LoadResult.of(entries).rows_loaded:
+        return entries
+    columns = warehouse.columns_of(table)
+    scope = [
+        f"{columns[name].sql} = {warehouse.syntax.literal(value)}"
+        for name, value in entries[0].scope.items()
+        if name in columns
+    ]
+    rows = f"{warehouse.identifier(table)} WHERE {' AND '.join(scope) or '1 = 1'}"
+    return entries if warehouse.rows(f"SELECT 1 AS found FROM {rows} LIMIT 1") else []
+
+
+def shows_old_versions(files: FileSet) -> bool:
+    """Tell whether deleting a file from this store brings back its older version."""
+    return files.store.scheme == "sharefile"
+
+
+def without_old_versions(files: FileSet, history: Sequence[LedgerEntry]) -> FileSet:
+    """Leave out older versions of loaded files, which must not undo the newer."""
+    loaded = {entry.path: entry.modified for entry in history if entry.modified}
+    old = {e for e in files.entries if e.modified and e.modified < loaded.get(files.url(e), e.modified)}
+    for entry in old:
+        log.warning("Leaving %s, which is older than the version that was loaded", files.url(entry))
+    return files.only(set(files.entries) - old)
