@@ -30,7 +30,9 @@ lint: install
 docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --keep-going docs docs/_build
 
-bench: install system-parts
+bench: install .venv-peers/.done
+	@sh tests/system-parts.sh rclone
+	$(BIN)/python -m compileall -q airflow_provider_edu
 	$(BIN)/python -m tests.benchmarks $(JOBS)
 
 ui: install
@@ -57,6 +59,11 @@ $(UV):
 .venv-dbt/.done: tests/dbt-requirements.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-dbt
 	$(INSTALL) --python .venv-dbt --requirement tests/dbt-requirements.txt
+	@touch $@
+
+.venv-peers/.done: tests/benchmarks/peer-requirements.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(INSTALL) --python .venv-peers --requirement $<
 	@touch $@
 
 .venv-oldest/.done: pyproject.toml | $(UV)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the programs that the tests run, where it may. Otherwise it says what is missing.
+# Installs the programs that the tests run, and any that it is given, where it may. Otherwise it says what is missing.
 set -eu
 
 missing=""
@@ -7,6 +7,7 @@ command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2
 command -v redis-server >/dev/null || missing="$missing redis-server"
 command -v chromium >/dev/null || missing="$missing chromium"
 command -v sshd >/dev/null || [ -x /usr/sbin/sshd ] || missing="$missing openssh-server"
+for program in "$@"; do command -v "$program" >/dev/null || missing="$missing $program"; done
 [ -n "$missing" ] || exit 0
 
 as_root=""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from tests.benchmarks import data, peers
 from tests.fakes.openssh import openssh_server
 from tests.fakes.postgres import postgres_server
 from tests.fakes.proxy import tcp_proxy
-from tests.fakes.seaweedfs import seaweedfs_server
+from tests.fakes.seaweedfs import seaweedfs_server, weed_program
 
 ROUND_TRIP = 0.04
 
@@ -47,6 +48,10 @@ class World(ExitStack):
     @cached_property
     def s3(self):
         """A client that goes straight to S3. Contenders reach it, and SFTP, over the slow link."""
+        if not weed_program():
+            raise SystemExit(
+                "The network jobs need SeaweedFS's weed on PATH. conda-forge has it as seaweedfs"
+            )
         fields, sftp = self.enter_context(seaweedfs_server()), self.enter_context(openssh_server())
         port = int(fields["extra"]["endpoint_url"].rpartition(":")[2])
         slow_s3, slow_sftp = (
@@ -57,7 +62,16 @@ class World(ExitStack):
             "s3", **fields | {"extra": fields["extra"] | {"endpoint_url": f"http://127.0.0.1:{slow_s3.port}"}}
         )
         keys = {"aws_access_key_id": fields["login"], "aws_secret_access_key": fields["password"]}
-        return boto3.client("s3", **keys, **fields["extra"])
+        client = boto3.client("s3", **keys, **fields["extra"])
+        # SeaweedFS makes its volumes during its first burst, and would make whoever came first wait.
+        with ThreadPoolExecutor(10) as pool:
+            list(
+                pool.map(
+                    lambda n: client.put_object(Bucket="bucket", Key=f"warm/{n}", Body=b"x" * 9999),
+                    range(200),
+                )
+            )
+        return client
 
     @cached_property
     def snowflake(self):
