@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -52,7 +53,11 @@ def export_documents(
 
     def consume(reader: pa.RecordBatchReader) -> None:
         with path.open("wb") as stream:
-            stream.writelines(json_lines(batch["v"].storage for batch in reader if len(batch)))
+            for lines in json_lines(batch["v"].storage for batch in reader if len(batch)):
+                stream.write(lines)
+                if hasattr(os, "posix_fadvise"):
+                    # The file is synced at the end. This starts on that now, and frees the pages for reuse.
+                    os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     with suppress(_NoRows), fetched_rows(files) as rows, new_file(target, overwrite=True) as path:
         Passes(rows, Documents(rename, extra), progress, normalize_sep=None).feed(consume)

@@ -15,10 +15,17 @@ def _preload(*modules):
 
 
 def _execute(task):
+    state = {}
     ti = SimpleNamespace(
         dag_id="d", run_id=uuid.uuid4().hex, task_id="t", map_index=-1, xcom_push=lambda *_: None
     )
-    context = {"ti": ti, "run_id": ti.run_id, "params": {}, "logical_date": datetime.now(UTC)}
+    context = {
+        "ti": ti,
+        "run_id": ti.run_id,
+        "params": {},
+        "task_state_store": SimpleNamespace(get=state.get, set=state.__setitem__, delete=state.pop),
+        "logical_date": datetime.now(UTC),
+    }
     return lambda: task.execute(context)
 
 

@@ -190,7 +190,7 @@ def pandas_workbook(path):
 
 def duckdb_json(path):
     return _in_duckdb(
-        f"SELECT student.id AS student_id, student.name.*, * EXCLUDE (student) FROM read_json('{path}')"
+        f"SELECT student.id AS student_id, unnest(student.name), * EXCLUDE (student) FROM read_json('{path}')"
     )
 
 

@@ -116,7 +116,8 @@ class FeedWrite:
         wanted = parse_type(asked_for[name]) if name in asked_for else None
         if (stored or wanted or pa.string()) == pa.string() != wanted:
             raise ConfigurationError(
-                f"newest_by would compare {name} as text. Give it a type in types, and in {self.feed.target} if that exists"
+                f"newest_by would compare {name} as text. Give it a type in types, "
+                f"and in {self.feed.target} if that exists"
             )
 
     def _filenames(self) -> dict[str, str]:

@@ -16,8 +16,8 @@ _TOTAL = re.compile(
     r"(?:\w+ )?(?:totals?|(?:record|row) count)(?: (?:records|rows))?\s*(?::.*)?|sum:?", re.IGNORECASE
 )
 _NOTE = re.compile(
-    r"[*†©]+.|(?:end of|generated|printed|exported|report (?:run|date)|copyright|confidential)\b|(?:sources?|notes?):"
-    r"|page \d|\d+ (?:rows|records)\b|.{100}",
+    r"[*†©]+.|(?:end of|generated|printed|exported|report (?:run|date)|copyright|confidential)\b"
+    r"|(?:sources?|notes?):|page \d|\d+ (?:rows|records)\b|.{100}",
     re.IGNORECASE | re.DOTALL,
 )
 _LONGEST_FOOTER = 20

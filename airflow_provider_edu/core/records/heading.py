@@ -44,13 +44,9 @@ class Row:
     written: list[str]
     end: int
 
-    @cached_property
-    def cells(self) -> list[str]:
-        return [cell.strip() for cell in self.written]
-
-    @cached_property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
+    def __post_init__(self) -> None:
+        self.cells = list(map(str.strip, self.written))
+        self.filled = len(self.cells) - self.cells.count("")
 
     @cached_property
     def is_words(self) -> bool:
@@ -117,9 +113,8 @@ def _header_index(rows: Sequence[Row]) -> int:
         if row.filled == fullest or (row.filled * 2 > fullest and not _is_export_detail(row, rows[-1]))
     )
     is_far_fuller = at > 0
-    at = at or next(
-        (i for i in range(1, len(rows)) if _follows_a_gap(rows, i) and _is_fullest_yet(rows, i)), 0
-    )
+    if rows[at].filled < fullest and not at:
+        at = next((i for i in range(1, len(rows)) if _is_fullest_yet(rows, i) and _follows_a_gap(rows, i)), 0)
     if at == 0 or not rows[at].is_words:
         return 0
     first, row = rows[0], rows[at]

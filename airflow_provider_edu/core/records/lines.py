@@ -77,9 +77,11 @@ def utf8(part: Part, encoding: str, size: Callable[[], int], count: Callable[[in
     """Yield a part's text in pieces of about ``size()`` bytes, without its byte-order mark."""
     codec = codecs.lookup(encoding)
     decoder, position = codec.incrementaldecoder(), 0
+    # Room is made for all that is asked for, which would be most of the work on a tiny file.
+    most = part.path.stat().st_size + 1 if part.path else MAX_LINE_BYTES
     with part.open() as stream:
         while True:
-            data = stream.read(size())
+            data = stream.read(min(size(), most))
             if not position:
                 _refuse_other_formats(part, data)
             try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _FEW_CELLS = 100_000
 _FEW_ROWS = 500
+_FEW_BYTES = 50_000
 
 
 @dataclass
@@ -88,7 +89,7 @@ class Passes:
         while True:
             failures: list[BaseException] = []
             try:
-                with closing(_noting(self._steady(), failures)) as batches:
+                with closing(_noting(self._ahead(self._steady()), failures)) as batches:
                     return consume(_reader(batches))
             except Exception:
                 # A driver that reads through Arrow's C interface reports only the text of our error.
@@ -108,7 +109,12 @@ class Passes:
 
         return self.feed(look) or _reader(self._steady())
 
-    def _steady(self) -> Iterator[pa.RecordBatch]:
+    def _ahead(self, items: Generator[T, None, None]) -> Generator[T, None, None]:
+        """Give a step a thread of its own, unless the files are so small that Python is most of the work."""
+        is_worth_it = (self._rows.size or 0) > _FEW_BYTES * len(self._rows.files)
+        return ahead(items) if is_worth_it else items
+
+    def _steady(self) -> Generator[pa.RecordBatch, None, None]:
         """Yield batches while their types hold. After that, see the rest, so that one more pass is enough."""
         self._progress.restart()
         self.tallies.clear()
@@ -116,7 +122,7 @@ class Passes:
         self._shape.start()
         first = None
         is_steady = True
-        with closing(ahead(self._chunks()) if self._rows.files else self._chunks()) as chunks:
+        with closing(self._ahead(self._chunks())) as chunks:
             for chunk in chunks:
                 for row in chunk.bad_rows:
                     self._reject(row)
@@ -137,7 +143,7 @@ class Passes:
                 )
             raise _StartOver
 
-    def _chunks(self) -> Iterator[Chunk]:
+    def _chunks(self) -> Generator[Chunk, None, None]:
         """Yield the source's chunks, with small ones joined, as each has a fixed cost from here on."""
         request = Request(
             self._rows.options,
@@ -179,7 +185,7 @@ def _is_small(rows: int, chunk: Chunk) -> bool:
     return rows < _FEW_ROWS or rows * max(len(chunk.headers), 20) < _FEW_CELLS
 
 
-def _noting(batches: Iterator[T], failures: list[BaseException]) -> Iterator[T]:
+def _noting(batches: Iterator[T], failures: list[BaseException]) -> Generator[T, None, None]:
     try:
         yield from batches
     except GeneratorExit:

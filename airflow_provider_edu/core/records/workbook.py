@@ -48,10 +48,16 @@ def read_workbook(part: Part, request: Request) -> Iterator[Chunk]:
         request.count_bytes(path.stat().st_size)
     request.note(sheet=name)
     if sheet.start:
-        yield from read_grid(_rows(sheet, errors), sheet.width, part.origin, request, is_typed=True)
+        yield from read_grid(
+            _with_errors(sheet, errors) if errors else sheet.iter_rows(),
+            sheet.width,
+            part.origin,
+            request,
+            is_typed=True,
+        )
 
 
-def _rows(sheet: Any, errors: dict[int, dict[int, str]]) -> Iterator[list[Any]]:
+def _with_errors(sheet: Any, errors: dict[int, dict[int, str]]) -> Iterator[list[Any]]:
     for number, row in enumerate(sheet.iter_rows(), 1):
         for column, error in errors.get(number, {}).items():
             row[column - 1 - sheet.start[1]] = error
