@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_provider_edu._addresses import s3_file
 from airflow_provider_edu._flags import as_flag
 from airflow_provider_edu.exceptions import CheckError, ConfigurationError, EduError, ReadError, listing
 from airflow_provider_edu.model import File
@@ -48,7 +49,6 @@ def disk_to_s3(
 
     from airflow_provider_edu.core.copying import copy_files
     from airflow_provider_edu.core.files import open_files
-    from airflow_provider_edu.core.s3_keys import s3_file
     from airflow_provider_edu.notifications.slack import SlackS3UploadFailureNotifier, alert
 
     source = Path(os.path.abspath(os.path.join(str(local_path), str(extra_dir_to_local or ""))))
@@ -88,9 +88,8 @@ def list_s3_keys(s3_hook: S3Hook, s3_bucket: str | None, s3_key: str, **context:
     :param s3_key: A folder, a key or a glob. It is never a bare prefix: ``a/b`` doesn't find ``a/b2``.
     """
     from airflow_provider_edu.core.files import open_files
-    from airflow_provider_edu.core.s3_keys import s3_file
 
-    if s3_key is None or not str(s3_key).strip(" /"):
+    if str(s3_key).strip(" /") in ("", "None"):
         raise ConfigurationError("s3_key is empty. If the whole bucket is meant, give '**'")
     with open_files(s3_file(str(s3_key), None, s3_bucket), or_folder=True, hook=s3_hook) as files:
         if not files.entries:

@@ -7,20 +7,16 @@ import posixpath
 import re
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-from airflow.sdk.timezone import convert_to_utc
 
-from airflow_provider_edu._flags import as_flag
+from airflow_provider_edu._addresses import s3_file, sharefile_file
+from airflow_provider_edu._flags import as_flag, as_path, as_time
 from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
 from airflow_provider_edu.model import File
-from airflow_provider_edu.transfers.sharefile_to_disk import (
-    download,
-    open_sharefile,
-    require_path,
-    sharefile_file,
-)
+from airflow_provider_edu.transfers._moving import download
 
 if TYPE_CHECKING:
     from airflow_provider_edu.core.stores.base import Entry
@@ -32,7 +28,7 @@ def list_sharefile_objects(sharefile_conn_id: str, remote_dir: str, **context: A
     """Return the names of the files and folders in a folder, sorted. Skip if it is empty."""
     from airflow_provider_edu.core.stores import open_store
 
-    with open_store(sharefile_file(sharefile_conn_id, remote_dir)) as (store, path):
+    with open_store(sharefile_file(remote_dir, sharefile_conn_id)) as (store, path):
         found = store.list(folder := posixpath.join(path, ""))
     paths = [*(entry.path for entry in found.files), *found.folders]
     if not paths:
@@ -63,7 +59,9 @@ def sharefile_to_disk(
     :param recursive: Whether to take subfolders too.
     :param file_pattern: A regular expression to find in a file's name.
     """
-    folder = require_path(local_path, "local")
+    from airflow_provider_edu.core.files import open_files, open_top_level
+
+    folder = as_path(local_path, "local")
     if ds_nodash and ts_nodash:
         folder = os.path.join(folder, str(ds_nodash), str(ts_nodash))
     try:
@@ -74,14 +72,16 @@ def sharefile_to_disk(
     def choose(entries: list[Entry]) -> list[Entry]:
         return [entry for entry in entries if pattern.search(posixpath.basename(entry.path))]
 
-    source = sharefile_file(sharefile_conn_id, sharefile_path)
-    download(source, folder, choose, context, delete=delete_remote, recursive=as_flag(recursive, "recursive"))
+    source = sharefile_file(sharefile_path, sharefile_conn_id)
+    deep, move = as_flag(recursive, "recursive"), as_flag(delete_remote, "delete_remote")
+    list_files = partial(open_files, or_folder=True) if deep else partial(open_top_level, missing_ok=True)
+    download(source, folder, context, list_files=list_files, choose=choose, move=move)
     return folder
 
 
 def disk_to_sharefile(sf_conn_id: str, sf_folder_path: str, local_path: str, **context: Any) -> None:
     """Upload a file, or a folder's contents, to an existing ShareFile folder. Skip if there are no files."""
-    path = require_path(local_path, "local")
+    path = as_path(local_path, "local")
     _upload(File(os.path.join(path, "") if os.path.isdir(path) else path), sf_conn_id, sf_folder_path)
 
 
@@ -94,8 +94,7 @@ def s3_to_sharefile(
     **context: Any,
 ) -> None:
     """Copy one file, from the bucket in the S3 connection's ``schema``, to an existing ShareFile folder."""
-    key = require_path(s3_key, "S3")
-    source = File(key if key.startswith("s3://") else f"s3:///{key}", s3_conn_id)
+    source = s3_file(as_path(s3_key, "S3"), s3_conn_id)
     _upload(source, sf_conn_id, sf_folder_path, str(dest_filename or ""))
 
 
@@ -107,20 +106,25 @@ def sharefile_copy_file(
     **context: Any,
 ) -> None:
     """Copy a file, or the files directly in a folder, on the server. Skip if the folder has none."""
-    from airflow_provider_edu.core.files import check_deletable
+    from airflow_provider_edu.core.files import check_deletable, open_top_level
+    from airflow_provider_edu.core.versions import delete_moved, without_superseded
 
-    source = sharefile_file(sharefile_conn_id, sharefile_path)
+    source = sharefile_file(sharefile_path, sharefile_conn_id)
     if move := as_flag(delete_source, "delete_source"):
         check_deletable(source)
-    with open_sharefile(source, recursive=False) as files:
-        hook = cast("SharefileStore", files.store).hook
-        folder_id = _existing_folder(hook, sharefile_dest_dir)
-        if not files.entries:
-            _existing_folder(hook, sharefile_path)
-            raise AirflowSkipException(f"{sharefile_path} has no files")
-        files.each(lambda entry: hook.copy_file(str(entry.version), folder_id))
+    with open_top_level(source) as files:
+        store = cast("SharefileStore", files.store)
+        folder_id = _existing_folder(store.hook, sharefile_dest_dir)
         if move:
-            files.delete()
+            folder = posixpath.join("/", str(sharefile_dest_dir), "")
+            found = files.each(lambda entry: store.stat(folder + files.relative(entry)))
+            twins = {entry: twin for entry, twin in zip(files.entries, found, strict=True) if twin}
+            files = without_superseded(files, files, twins)
+        if not files.entries:
+            raise AirflowSkipException(f"{sharefile_path} has no files to copy")
+        files.each(lambda entry: store.hook.copy_file(str(entry.version), folder_id))
+        if move:
+            delete_moved(files)
 
 
 def check_for_new_files(
@@ -138,8 +142,12 @@ def check_for_new_files(
     :param num_expected_files: If there are files but not this many, the task fails without a retry.
     :param updated_after: A file uploaded at or after this time is new. Airflow's time zone is the default.
     """
-    since = _moment(updated_after)
-    with open_sharefile(sharefile_file(sharefile_conn_id, sharefile_path)) as files:
+    from airflow_provider_edu.core.files import open_files
+
+    since = as_time(updated_after, "updated_after")
+    if not (num_expected_files is None or str(num_expected_files).isdecimal()):
+        raise ConfigurationError(f"num_expected_files must be a whole number, not {num_expected_files!r}")
+    with open_files(sharefile_file(sharefile_path, sharefile_conn_id), or_folder=True) as files:
         count = len(files.entries)
         if count and num_expected_files is not None and count != int(num_expected_files):
             raise AirflowFailException(f"{sharefile_path} has {count} files instead of {num_expected_files}")
@@ -153,22 +161,11 @@ def _upload(source: File, conn_id: str, folder: str, name: str = "") -> None:
 
     with closing(SharefileHook(conn_id)) as hook:
         _existing_folder(hook, folder)
-    if not copy(source, sharefile_file(conn_id, f"{str(folder).rstrip('/')}/{name}")):
+    if not copy(source, sharefile_file(f"{str(folder).rstrip('/')}/{name}", conn_id)):
         raise AirflowSkipException(f"{source} has no files")
 
 
 def _existing_folder(hook: SharefileHook, path: str) -> str:
-    if not (folder_id := hook.folder_id_from_path(require_path(path, "ShareFile"))):
+    if not (folder_id := hook.folder_id_from_path(as_path(path, "ShareFile"))):
         raise NotFoundError(f"ShareFile has no folder {path}")
     return folder_id
-
-
-def _moment(value: datetime | str | None) -> datetime | None:
-    # A template gives the text "None" when there was no earlier run.
-    if str(value).strip() in ("", "None"):
-        return None
-    try:
-        moment = datetime.fromisoformat(str(value))
-    except ValueError:
-        raise ConfigurationError(f"updated_after must be a time in ISO 8601, not {value!r}") from None
-    return convert_to_utc(moment)

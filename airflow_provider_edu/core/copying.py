@@ -1,10 +1,9 @@
 """Copies and moves files from any store to any other."""
 
-import hashlib
 import logging
 import posixpath
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import compress
@@ -16,6 +15,7 @@ from airflow_provider_edu.core.stores import open_store, split_address
 from airflow_provider_edu.core.stores.base import Entry, Store, chunks_of, spooled
 from airflow_provider_edu.core.stores.matching import find, is_folder
 from airflow_provider_edu.core.stores.parallel import in_parallel
+from airflow_provider_edu.core.versions import delete_moved, without_superseded
 from airflow_provider_edu.exceptions import (
     AccessDeniedError,
     AlreadyExistsError,
@@ -132,11 +132,12 @@ def _copy(
         raise ConfigurationError(f"{store.url(path)} can only be read")
     if not files.entries:
         return CopyResult([])
-    result = _Copy(files, target, store, path, rename).run(move, overwrite)
-    if move:
+    job = _Copy(files, target, store, path, rename)
+    result = job.run(move, overwrite)
+    if move and result.files:
         if before_delete:
             before_delete(result.files)
-        log.info("Deleted %d of %d from %s", len(files.delete()), len(files.entries), files.address)
+        delete_moved(job.files)
     return result
 
 
@@ -149,7 +150,7 @@ class _Copy:
         if "*" in path:
             raise ConfigurationError(f"The target {store.url(path)} must be a folder or a file, not a glob")
         if is_folder(path):
-            self.paths = {entry: path + name for entry, name in files.names(rename).items()}
+            self.paths = {entry: path + name for entry, name in files.names(rename, (store, path)).items()}
         elif len(files.entries) == 1:
             self.paths = {files.entries[0]: path}
         else:
@@ -157,6 +158,7 @@ class _Copy:
                 f"{files.address} has {len(files.entries):,} files, so the target must be a folder. "
                 f"End {store.url(path)} with /"
             )
+        self.targets = FileSet(target, store, self.folder, [])
         self.progress = Progress("Copying", files.size)
         self.started = datetime.now(UTC)
 
@@ -164,6 +166,10 @@ class _Copy:
         self.check_names()
         there = self.find_existing(must_know=not overwrite)
         twins = {entry: there[path] for entry, path in self.paths.items() if path in there}
+        if move:
+            self.files = without_superseded(self.files, self.targets, twins)
+            self.paths = {entry: self.paths[entry] for entry in self.files.entries}
+            twins = {entry: twin for entry, twin in twins.items() if entry in self.paths}
         same: set[Entry] = set()
         if not (move and overwrite):
             doubtful = self.files.only(twins)
@@ -176,7 +182,7 @@ class _Copy:
         # connection. Written anew and with another time, that file has changed, and so it isn't deleted.
         wanted = self.files.only(entry for entry in self.paths if move or entry not in same)
         sizes = wanted.each(
-            lambda entry: self.send(entry, backdate=move and entry in twins),
+            lambda entry: self.send(entry, self.time_for(entry, move, entry in twins)),
             min(self.files.store.workers, self.store.workers),
         )
         skipped = len(self.paths) - len(sizes)
@@ -185,19 +191,12 @@ class _Copy:
         return CopyResult(arrived, len(sizes), skipped, sum(sizes))
 
     def check_names(self) -> None:
-        """Refuse targets that are sources too, or that the target's store can't tell apart."""
+        """Refuse targets that are sources too."""
         sources = {self.files.store.identity(entry.path) for entry in self.paths}
-        owners: dict[object, Entry] = {}
-        for entry, path in self.paths.items():
-            url, identity = self.store.url(path), self.store.identity(path)
-            if identity in sources:
+        for path in self.paths.values():
+            if self.store.identity(path) in sources:
                 raise ConfigurationError(
-                    f"{url} is both source and target. Choose a target outside the source"
-                )
-            if (other := owners.setdefault(identity, entry)) is not entry:
-                raise AlreadyExistsError(
-                    f"{self.files.url(other)} and {self.files.url(entry)} would both become {url}. "
-                    "Rename one of them"
+                    f"{self.store.url(path)} is both source and target. Choose a target outside the source"
                 )
 
     def find_existing(self, must_know: bool) -> dict[str, Entry]:
@@ -222,16 +221,17 @@ class _Copy:
             origin = self.store.origin_time(twin)
             if origin and origin in (entry.modified, entry.modified.replace(microsecond=0)):
                 return True
-        with suppress(AccessDeniedError):
-            return _digest(FileSet(self.target, self.store, self.folder, []), twin) == _digest(
-                self.files, entry
-            )
-        return False
+        return self.files.has_content_of(entry, self.targets, twin)
 
-    def send(self, entry: Entry, backdate: bool) -> int:
-        modified = entry.modified
-        if modified and (backdate or modified > self.started - _FRESH):
-            modified -= _FRESH  # so that the next copy compares content, not times
+    def time_for(self, entry: Entry, move: bool, replaces: bool) -> datetime | None:
+        """Return the time that a file's copy gets."""
+        if not entry.modified or (move and self.files.store.restores_old_versions):
+            return entry.modified  # the next move tells older versions by it
+        if (move and replaces) or entry.modified > self.started - _FRESH:
+            return entry.modified - _FRESH  # so that the next copy compares content, not times
+        return entry.modified
+
+    def send(self, entry: Entry, modified: datetime | None) -> int:
         new = Entry(self.paths[entry], entry.size, modified)
         size = 0
 
@@ -250,10 +250,3 @@ class _Copy:
                 self.store.upload(counted(chunks), new)
         self.progress.add(files=1)
         return size
-
-
-def _digest(files: FileSet, entry: Entry) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in files.stream(entry):
-        digest.update(chunk)
-    return digest.digest()

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import posixpath
+import unicodedata
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, TypeVar
 
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.stores import open_store, split_address
-from airflow_provider_edu.core.stores.base import PARTIAL_SUFFIX, Entry, LocalFile, Store
-from airflow_provider_edu.core.stores.local import LocalStore, disk_errors
+from airflow_provider_edu.core.stores.base import Entry, LocalFile, Store
+from airflow_provider_edu.core.stores.local import LocalStore
 from airflow_provider_edu.core.stores.matching import find, is_folder, is_glob
 from airflow_provider_edu.core.stores.parallel import Allowance, in_parallel
 from airflow_provider_edu.exceptions import (
@@ -26,6 +29,7 @@ from airflow_provider_edu.exceptions import (
     TransientError,
     listing,
 )
+from airflow_provider_edu.hooks.disk import PARTIAL_SUFFIX, disk_errors
 from airflow_provider_edu.hooks.retrying import retry
 from airflow_provider_edu.model import File
 
@@ -97,23 +101,30 @@ class FileSet:
         if not self.entries and self.names_one_file:
             raise NotFoundError(f"There is no file {self.address}. If it is a folder, end its path with /")
 
-    def names(self, rename: Callable[[str], str] | None = None) -> dict[Entry, str]:
+    def names(
+        self, rename: Callable[[str], str] | None = None, place: tuple[Store, str] | None = None
+    ) -> dict[Entry, str]:
         """
-        Return the path that each file gets below a target folder.
+        Return the path that each file gets below a folder: that of ``place``, or a scratch folder.
 
-        A path that would leave the folder is refused, and so are two files that would get the same one.
+        A path that would leave the folder is refused, and so are two files that would become one there.
         """
-        owners: dict[str, Entry] = {}
+        names: dict[Entry, str] = {}
         for entry in self.entries:
             wanted = rename(self.relative(entry)) if rename else self.relative(entry)
-            name = "/".join(part for part in wanted.split("/") if part not in ("", "."))
+            name = names[entry] = "/".join(part for part in wanted.split("/") if part not in ("", "."))
             if not name or "\0" in name or ".." in name.replace("\\", "/").split("/"):
                 raise ServiceError(f"The name of {self.url(entry)!r} would leave the target folder")
-            if (other := owners.setdefault(name, entry)) is not entry:
-                raise AlreadyExistsError(
-                    f"{self.url(other)} and {self.url(entry)} would both become {name}. Rename one of them"
-                )
-        return {entry: name for name, entry in owners.items()}
+        store, folder = place or (LocalStore("file", "", None), f"{gettempdir()}/")
+        clash = _clash(names, str)
+        if not clash and (alike := _clash(names, _folded)) and store.folds_case(folder):
+            clash = alike
+        if clash:
+            raise AlreadyExistsError(
+                f"{' and '.join(map(self.url, clash))} would both become {names[clash[0]]}. "
+                "Rename one of them"
+            )
+        return names
 
     def stream(self, entry: Entry, progress: Progress | None = None) -> Generator[bytes, None, None]:
         """Yield a file's bytes. The last ones come only once it is known to be whole and as listed."""
@@ -136,6 +147,19 @@ class FileSet:
         if not whole:
             raise TransientError(f"{self.url(entry)}: {size:,} bytes arrived instead of {entry.size:,}")
         yield held
+
+    def has_content_of(self, entry: Entry, others: FileSet, other: Entry) -> bool:
+        """Tell whether a file and one of another set hold the same bytes. An unreadable one differs."""
+        if entry.size in (None, other.size):
+            with suppress(AccessDeniedError):
+                return others._digest(other) == self._digest(entry)
+        return False
+
+    def _digest(self, entry: Entry) -> bytes:
+        digest = hashlib.sha256()
+        for chunk in self.stream(entry):
+            digest.update(chunk)
+        return digest.digest()
 
     def check_unchanged(self, entry: Entry) -> None:
         """Raise :class:`FileChangedError` unless a file is still as it was listed."""
@@ -217,12 +241,25 @@ class FileSet:
         return [entry for entry, gone in zip(self.entries, self.each(delete), strict=True) if gone]
 
 
+def _clash(names: dict[Entry, str], spell: Callable[[str], str]) -> tuple[Entry, Entry] | None:
+    owners: dict[str, Entry] = {}
+    for entry, name in names.items():
+        if (other := owners.setdefault(spell(name), entry)) is not entry:
+            return other, entry
+    return None
+
+
+def _folded(name: str) -> str:
+    # A Mac also takes the two ways to spell an accent for one.
+    return unicodedata.normalize("NFD", name).casefold()
+
+
 def check_deletable(file: File) -> None:
     """Refuse to delete from a path that looks as if a template had left part of it empty."""
     scheme, _, path = split_address(file)
     if scheme in ("http", "https"):
         raise ConfigurationError("A file on a web server can only be read, not moved or deleted")
-    if not path.strip("/ ") or path.endswith("//"):
+    if not path.strip("/ ") or ("//" in path and (is_folder(path) or is_glob(path))):
         raise ConfigurationError(
             f"Nothing is deleted from {file}: a template may have left its folder's name empty. "
             "If everything there is meant, end the path with /**"
@@ -240,6 +277,22 @@ def open_files(file: File, *, or_folder: bool = False, **options: Any) -> Iterat
     """
     with open_store(file, **options) as (store, path):
         yield FileSet.of(file, store, *find(store, path, or_folder))
+
+
+@contextmanager
+def open_top_level(file: File, *, missing_ok: bool = False) -> Iterator[FileSet]:
+    """List one file, or the files directly in a folder. The path is never a glob."""
+    with open_store(file) as (store, path):
+        if not is_folder(path) and (entry := retry(lambda: store.stat(path))):
+            folder, entries = path.removesuffix(posixpath.basename(path)), [entry]
+        else:
+            folder, entries = posixpath.join(path, ""), []
+            try:
+                entries = retry(lambda: store.list(folder)).files
+            except NotFoundError:
+                if not missing_ok:
+                    raise
+        yield FileSet.of(file, store, folder, entries)
 
 
 @contextmanager

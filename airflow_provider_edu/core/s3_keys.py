@@ -1,29 +1,22 @@
 """Lists of S3 keys, as older DAGs pass them from task to task."""
 
-import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from airflow_provider_edu._addresses import s3_file
+from airflow_provider_edu._flags import as_texts
 from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.stores import open_store, split_address
 from airflow_provider_edu.core.stores.parallel import in_parallel
 from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError, listing
 from airflow_provider_edu.hooks.retrying import retry
-from airflow_provider_edu.model import File
 
 
 def key_list(keys: Sequence[Any] | str | None) -> list[str]:
     """Return the keys that name files, from a list, one key, or a list that a template turned into text."""
-    if isinstance(keys, str) and (keys == "None" or keys.startswith(("['", '["', "[]"))):
-        keys = ast.literal_eval(keys)
-    names = map(str, [keys] if isinstance(keys, str | int) else keys or ())
+    names = as_texts(keys, "The list of keys")
     return list(dict.fromkeys(name for name in names if name and not name.endswith("/")))
-
-
-def s3_file(key: str, conn_id: str | None, bucket: str | None = None) -> File:
-    """Address a key, or an ``s3://`` URL. Without a bucket, that in the connection's ``schema`` is meant."""
-    return File(key if key.startswith("s3://") else f"s3://{bucket or ''}/{key}", conn_id)
 
 
 @contextmanager

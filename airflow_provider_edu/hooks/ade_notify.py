@@ -12,11 +12,11 @@ import httpx
 from airflow.sdk import BaseHook
 
 from airflow_provider_edu.exceptions import ConfigurationError, EduError, NotFoundError, ServiceError, listing
-from airflow_provider_edu.hooks.ade_announcing import Announcement, Memory
 from airflow_provider_edu.hooks.ade_manifest import Entry, Manifest
-from airflow_provider_edu.hooks.ade_source import Source
 from airflow_provider_edu.hooks.http import check_status, json_of, new_client, requesting
 from airflow_provider_edu.hooks.retrying import retry
+from airflow_provider_edu.hooks.support.ade_announcing import Announcement, Memory
+from airflow_provider_edu.hooks.support.ade_source import Source
 
 SourceLike = Mapping[str, Any] | Source
 

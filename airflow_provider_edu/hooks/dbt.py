@@ -215,7 +215,12 @@ def as_yaml(value: Mapping[str, Any] | str) -> str:
 def _read_results(path: Path, result: DbtResult) -> None:
     if not path.exists():
         return
-    report = json.loads(path.read_bytes())
+    try:
+        report = json.loads(path.read_bytes())
+    except ValueError:
+        raise DbtError(
+            f"dbt {result.command} left its results unfinished. The log says why.", result
+        ) from None
     result.invocation_id = report["metadata"].get("invocation_id")
     result.nodes = [
         DbtNode(node["unique_id"], node["status"], node.get("failures"), node["execution_time"])

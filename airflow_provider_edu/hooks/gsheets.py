@@ -26,7 +26,7 @@ from airflow_provider_edu.exceptions import (
 )
 from airflow_provider_edu.hooks.keys import private_key_pem, read_key_file
 from airflow_provider_edu.hooks.retrying import TIMEOUT_SECONDS, retry
-from airflow_provider_edu.hooks.sessions import check_reply, reaching
+from airflow_provider_edu.hooks.support.sessions import check_reply, reaching
 
 #: Google refills its quotas each minute, so a request must be able to wait out several refills.
 MAX_BACKOFF_SECONDS = 300.0

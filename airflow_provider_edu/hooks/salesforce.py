@@ -26,9 +26,10 @@ from airflow_provider_edu.exceptions import (
     ServiceError,
     TransientError,
 )
+from airflow_provider_edu.hooks.disk import disk_errors, drafting
 from airflow_provider_edu.hooks.retrying import retry
-from airflow_provider_edu.hooks.salesforce_login import SalesforceSession
-from airflow_provider_edu.hooks.sessions import check_reply, reaching
+from airflow_provider_edu.hooks.support.salesforce_login import SalesforceSession
+from airflow_provider_edu.hooks.support.sessions import check_reply, reaching
 
 T = TypeVar("T")
 
@@ -218,10 +219,12 @@ class SalesforceHook(BaseHook):
         rows = [(self._with_unix_times(row) if coerce_to_timestamp else row) | added for row in query_results]
         for row in rows:
             row.pop("attributes", None)
-        partial = Path(f"{filename}.part")
-        with partial.open("w", encoding="utf-8", newline="") as file:
+        with (
+            drafting(filename) as draft,
+            disk_errors(filename),
+            draft.open("w", encoding="utf-8", newline="") as file,
+        ):
             _RECORD_WRITERS[fmt.lower()](rows, file)
-        partial.replace(filename)
 
     def _with_unix_times(self, record: dict[str, Any]) -> dict[str, Any]:
         return record | {

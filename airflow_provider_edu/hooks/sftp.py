@@ -5,13 +5,13 @@ import os
 import posixpath
 import stat
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from airflow.providers.sftp.hooks import sftp
 
 from airflow_provider_edu.exceptions import FileChangedError
 from airflow_provider_edu.hooks import retrying
+from airflow_provider_edu.hooks.disk import drafting
 
 
 class SFTPHook(sftp.SFTPHook):
@@ -63,15 +63,8 @@ class SFTPHook(sftp.SFTPHook):
 
     def retrieve_large_file(self, remote_full_path: str, local_full_path: str | os.PathLike[str]) -> None:
         """Download a file in flat memory. It gets its local name only once it is whole."""
-        target = Path(local_full_path)
-        draft = target.with_name(f".{target.name[:50]}.edu-partial")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as stream:
-                self._read_into(remote_full_path, stream)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with drafting(local_full_path) as draft, draft.open("wb") as stream:
+            self._read_into(remote_full_path, stream)
 
     def _read_into(self, path: str, stream: io.BufferedIOBase) -> None:
         with self.get_managed_conn() as client:

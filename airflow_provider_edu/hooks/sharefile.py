@@ -23,10 +23,11 @@ from airflow_provider_edu.exceptions import (
     ServiceError,
     TransientError,
 )
-from airflow_provider_edu.hooks import sharefile_storage as storage
+from airflow_provider_edu.hooks.disk import disk_errors, drafting
 from airflow_provider_edu.hooks.http import new_client
 from airflow_provider_edu.hooks.retrying import retry
-from airflow_provider_edu.hooks.sharefile_session import Session, kind_of
+from airflow_provider_edu.hooks.support import sharefile_storage as storage
+from airflow_provider_edu.hooks.support.sharefile_session import Session, kind_of
 
 Item = dict[str, Any]
 
@@ -143,18 +144,13 @@ class SharefileHook(BaseHook):
 
     def download(self, item_id: str, local_path: str | Path) -> None:
         """Download a file, or a folder as a zip archive. ``local_path`` appears once it is verified."""
-        item, target = self.item_info(item_id), Path(local_path)
-        draft = target.with_name(f".{quote(item_id, safe='')}.edu-partial")
+        item = self.item_info(item_id)
 
         def write() -> None:
-            with draft.open("wb") as file:
+            with drafting(local_path) as draft, disk_errors(local_path), draft.open("wb") as file:
                 file.writelines(self.stream(item))
 
-        try:
-            retry(write)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        retry(write)
 
     download_to_disk = download
 
@@ -165,7 +161,7 @@ class SharefileHook(BaseHook):
 
     def upload_file(self, folder_id: str, local_file: str | Path) -> str:
         """Upload a file under its own name, as the newest version of that name, and return its id."""
-        with open(local_file, "rb") as stream:
+        with disk_errors(local_file), open(local_file, "rb") as stream:
             return self.upload_stream(folder_id, os.path.basename(local_file), stream)
 
     def upload_stream(self, folder_id: str, name: str, stream: IO[bytes]) -> str:

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow_provider_edu._flags import as_flag
+from airflow_provider_edu._flags import as_flag, as_texts
 from airflow_provider_edu.exceptions import ConfigurationError, listing
 from airflow_provider_edu.model import File
 from airflow_provider_edu.operators.text import TextOperator
@@ -268,7 +268,7 @@ class DbtDocsGenerateOperator(DbtOperator):
     def invoke(self, context: Context, artifacts: Path) -> DbtResult:
         from airflow_provider_edu.core import copy
 
-        extras = [Path(self.dir, path) for path in self.extra_files]
+        extras = [Path(self.dir, path) for path in as_texts(self.extra_files, "extra_files")]
         if missing := [path for path in extras if not path.is_file()]:
             raise ConfigurationError(f"This worker has no such file for the docs: {listing(missing)}")
         if repeated := [name for name, count in Counter(path.name for path in extras).items() if count > 1]:
@@ -286,4 +286,4 @@ class DbtDocsGenerateOperator(DbtOperator):
 
 
 def _joined(words: str | Sequence[str] | None) -> str:
-    return (words if isinstance(words, str) else " ".join(map(str, words or ()))).strip()
+    return " ".join(as_texts(words, "A selection")).strip()

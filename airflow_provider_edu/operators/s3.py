@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_provider_edu._addresses import s3_file
+from airflow_provider_edu._flags import as_texts
 from airflow_provider_edu.exceptions import AlreadyExistsError, ConfigurationError, listing
 from airflow_provider_edu.operators.base import AqlOperator
 
@@ -77,7 +79,7 @@ class LoopS3FileTransformOperator(AqlOperator):
     def execute(self, context: Context) -> list[str]:
         from airflow.providers.amazon.aws.hooks.s3 import S3Hook
 
-        from airflow_provider_edu.core.s3_keys import key_list, open_keys, s3_file
+        from airflow_provider_edu.core.s3_keys import key_list, open_keys
         from airflow_provider_edu.core.stores import open_store, split_address
         from airflow_provider_edu.core.task import load_id
 
@@ -152,9 +154,8 @@ class LoopS3FileTransformOperator(AqlOperator):
             with source.open("wb") as stream:
                 stream.writelines(chunks)
             if self.transform_script:
-                run_script(
-                    [self.transform_script, source, result, *(self.script_args or ())], files.url(entry)
-                )
+                arguments = as_texts(self.script_args, "script_args")
+                run_script([self.transform_script, source, result, *arguments], files.url(entry))
                 if not result.exists():
                     raise ScriptError(f"The script wrote no result for {files.url(entry)}")
         self.log.info("Wrote %s", store.url(path))

@@ -44,7 +44,7 @@ class AdeManifestSensor(AdeOperator, BaseSensorOperator):
         return self.hook.have_reached(self.source, flattened(self.manifest_ids), self.state)
 
     def execute(self, context: Context) -> None:
-        from airflow_provider_edu.hooks.ade_source import Source
+        from airflow_provider_edu.hooks.support.ade_source import Source
         from airflow_provider_edu.triggers.ade_notify import AdeManifestTrigger
 
         if not (ids := flattened(self.manifest_ids)):

@@ -8,10 +8,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseSensorOperator, PokeReturnValue, timezone
+from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow.sdk.configuration import conf
 
-from airflow_provider_edu.exceptions import ConfigurationError, ServiceError, TransientError
+from airflow_provider_edu._flags import as_time
+from airflow_provider_edu.exceptions import ServiceError, TransientError
 from airflow_provider_edu.model import File
 from airflow_provider_edu.operators.base import AqlOperator
 
@@ -111,11 +112,4 @@ class FileSensor(AqlOperator, BaseSensorOperator):
         from airflow_provider_edu.triggers.file import seconds
 
         file = self.file if isinstance(self.file, File) else File(self.file)
-        newer_than = self.newer_than
-        # A template gives the text "None" for a run that has none before it.
-        if isinstance(newer_than, str):
-            try:
-                newer_than = None if newer_than == "None" else datetime.fromisoformat(newer_than)
-            except ValueError:
-                raise ConfigurationError(f"newer_than must be an ISO time, not {newer_than!r}") from None
-        return Watch(file, seconds(self.unchanged_for), timezone.coerce_datetime(newer_than))
+        return Watch(file, seconds(self.unchanged_for), as_time(self.newer_than, "newer_than"))

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_provider_edu._flags import as_flag
 from airflow_provider_edu.model import File
 from airflow_provider_edu.operators.base import AqlOperator
+from airflow_provider_edu.transfers._moving import Arrived
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-_STATE_KEY = "edu-moved"
 
 
 class FileTransferOperator(AqlOperator):
@@ -48,28 +48,16 @@ class FileTransferOperator(AqlOperator):
         super().__init__(**kwargs)
 
     def execute(self, context: Context) -> list[File]:
-        from airflow_provider_edu._flags import as_flag
         from airflow_provider_edu.core.copying import transfer
 
         source, target = (end if isinstance(end, File) else File(end) for end in (self.source, self.target))
         move, overwrite = as_flag(self.move, "move"), as_flag(self.overwrite, "overwrite")
-        # A move that is killed while it deletes can't list those files again, so it notes them first.
-        state: Any = context.get("task_state_store") if move else None
-        moved: list[str] = state.get(_STATE_KEY, []) if state else []
-
-        def with_earlier(files: list[File]) -> list[str]:
-            return sorted({*moved, *(file.path for file in files)})
-
-        def note(arrived: list[File]) -> None:
-            if state:
-                state.set(_STATE_KEY, with_earlier(arrived))
-
-        result = transfer(
-            source, target, missing_ok=bool(moved), move=move, overwrite=overwrite, before_delete=note
-        )
-        if not (result.files or moved):
+        arrived = Arrived(context, source, move)
+        how = {"move": move, "overwrite": overwrite, "before_delete": arrived.note}
+        result = transfer(source, target, missing_ok=bool(arrived.earlier), **how)
+        if not (paths := arrived.paths(result.files)):
             raise AirflowSkipException(f"There are no files at {source}")
         if self.do_xcom_push and "ti" in context:
             summary = {"copied": result.copied, "skipped": result.skipped, "bytes": result.bytes}
             context["ti"].xcom_push("summary", summary)
-        return [replace(target, path=path) for path in with_earlier(result.files)]
+        return [replace(target, path=path) for path in paths]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import conf
 
+from airflow_provider_edu._flags import as_texts
 from airflow_provider_edu.exceptions import NotFoundError
 from airflow_provider_edu.operators.text import TextOperator
 
@@ -79,10 +80,9 @@ class BaseSalesforceQueryOperator(TextOperator):
         """Return the fields that the task asks for."""
         from airflow_provider_edu.core.salesforce.fields import plain_fields
 
-        if not self.sf_fields:
+        if not (asked := as_texts(self.sf_fields, "sf_fields")):
             return [field["name"] for field in plain_fields(self.hook, self.object_type or "")]
-        names = self.sf_fields.split(",") if isinstance(self.sf_fields, str) else self.sf_fields
-        return [name.strip() for name in names]
+        return [name.strip() for names in asked for name in names.split(",")]
 
     def execute(self, context: Context) -> Any:
         soql = self.build_soql()

@@ -6,9 +6,10 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_edu._addresses import s3_file
+from airflow_provider_edu._flags import as_path
 from airflow_provider_edu.model import Metadata, Table
 from airflow_provider_edu.operators.text import TextOperator
-from airflow_provider_edu.transfers.salesforce_to_s3 import s3_file
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -70,7 +71,7 @@ class SalesforceSchemaToRedshiftOperator(TextOperator):
 
         fields = plain_fields(SalesforceHook(self.sf_conn_id), self.sf_object)
         table = Table(self.rs_table, self.rs_conn_id, Metadata(self.rs_schema))
-        paths = s3_file(self.s3_conn_id, self.s3_bucket, self.s3_key)
+        paths = s3_file(as_path(self.s3_key, "S3"), self.s3_conn_id, self.s3_bucket)
         with open_warehouse(self.rs_conn_id) as warehouse:
             fields = reconcile(warehouse, table, fields)
             names = [field["name"] for field in fields]

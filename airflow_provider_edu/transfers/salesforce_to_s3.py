@@ -6,17 +6,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_edu._addresses import s3_file
+from airflow_provider_edu._flags import as_path
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, FileType
 from airflow_provider_edu.transfers.salesforce_base import BaseSalesforceQueryOperator
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-
-def s3_file(conn_id: str, bucket: str | None, key: str, filetype: str | None = None) -> File:
-    """Return a key as a file. Without a bucket, the connection's ``schema`` names it."""
-    return File(key if key.startswith("s3://") else f"s3://{bucket or ''}/{key}", conn_id, filetype)
 
 
 class SalesforceToS3Operator(BaseSalesforceQueryOperator):
@@ -90,4 +87,4 @@ class SalesforceToS3Operator(BaseSalesforceQueryOperator):
         return export(rows, self._target(), if_exists="replace")
 
     def _target(self) -> File:
-        return s3_file(self.s3_conn_id, self.s3_bucket, self.s3_key, self.fmt)
+        return s3_file(as_path(self.s3_key, "S3"), self.s3_conn_id, self.s3_bucket, self.fmt)

@@ -8,6 +8,7 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_provider_edu.exceptions import EduError, TransientError
+from airflow_provider_edu.triggers._serializing import serialized
 
 
 class AdeManifestTrigger(BaseTrigger):
@@ -29,8 +30,7 @@ class AdeManifestTrigger(BaseTrigger):
         self.state, self.poll_interval = state, poll_interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        names = ("conn_id", "source", "manifest_ids", "state", "poll_interval")
-        return f"{__name__}.{type(self).__name__}", {name: getattr(self, name) for name in names}
+        return serialized(self)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         try:

@@ -15,6 +15,7 @@ from airflow.triggers.base import BaseEventTrigger, BaseTrigger, TriggerEvent
 
 from airflow_provider_edu.exceptions import ConfigurationError, EduError, LoginError, TransientError
 from airflow_provider_edu.model import File
+from airflow_provider_edu.triggers._serializing import serialized
 
 if TYPE_CHECKING:
     from airflow_provider_edu.core.arrivals import Watch
@@ -58,9 +59,7 @@ class FileTrigger(BaseTrigger):
         self.min_count, self.unchanged_for, self.poke_interval = min_count, unchanged_for, poke_interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return _serialize(
-            self, "path", "conn_id", "newer_than", "min_count", "unchanged_for", "poke_interval"
-        )
+        return serialized(self)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         newer_than = datetime.fromisoformat(self.newer_than) if self.newer_than else None
@@ -106,7 +105,7 @@ class NewFileTrigger(BaseEventTrigger):
         self.unchanged_for, self.poke_interval = seconds(unchanged_for), seconds(poke_interval)
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return _serialize(self, "file", "conn_id", "unchanged_for", "poke_interval")
+        return serialized(self)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         state = self.asset_state_store
@@ -166,8 +165,3 @@ async def _new_watch(file: File, unchanged_for: float, newer_than: datetime | No
     # In a thread, as an import would hold up every other trigger.
     arrivals = await asyncio.to_thread(import_module, "airflow_provider_edu.core.arrivals")
     return arrivals.Watch(file, unchanged_for, newer_than)
-
-
-def _serialize(trigger: BaseTrigger, *names: str) -> tuple[str, dict[str, Any]]:
-    kind = type(trigger)
-    return f"{kind.__module__}.{kind.__qualname__}", {name: getattr(trigger, name) for name in names}

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from airflow_provider_edu.exceptions import TransientError
+from airflow_provider_edu.triggers._serializing import serialized
+
 if TYPE_CHECKING:
     from airflow_provider_edu.hooks.salesforce import SalesforceHook
 
@@ -27,8 +30,7 @@ class SalesforceJobTrigger(BaseTrigger):
         self.conn_id, self.job_id, self.poll_interval = conn_id, job_id, poll_interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        arguments = {"conn_id": self.conn_id, "job_id": self.job_id, "poll_interval": self.poll_interval}
-        return f"{__name__}.{type(self).__name__}", arguments
+        return serialized(self)
 
     @cached_property
     def hook(self) -> SalesforceHook:
@@ -39,9 +41,16 @@ class SalesforceJobTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         wait = 0.25
-        while not (state := await asyncio.to_thread(lambda: self.hook.final_state(self.job_id))):
+        while not (state := await asyncio.to_thread(self._look)):
             await asyncio.sleep(wait := min(wait * 2, self.poll_interval))
         yield TriggerEvent({"job_id": self.job_id, "state": state})
 
     async def on_kill(self) -> None:
         await asyncio.to_thread(lambda: self.hook.abort_job(self.job_id))
+
+    def _look(self) -> str | None:
+        try:
+            return self.hook.final_state(self.job_id)
+        except TransientError as error:
+            self.log.warning("%s. Still waiting", error)
+            return None

@@ -20,6 +20,7 @@ class Account:
     denied: tuple = ()  # beginnings of paths
     max_open_files: float = float("inf")
     posix_rename: bool = True
+    ignores_case: bool = False  # as on Windows
     extra_names: dict = field(default_factory=dict)  # listed name -> the file that it describes
     on_read: object = None  # called with a file's local path before each read
     counts: Counter = field(default_factory=Counter)
@@ -55,7 +56,7 @@ class _Files(asyncssh.SFTPServer):
     def map_path(self, path):
         if os.fsdecode(path).startswith(self.account.denied):
             raise asyncssh.SFTPPermissionDenied("Permission denied")
-        return super().map_path(path)
+        return super().map_path(path.lower() if self.account.ignores_case else path)
 
     async def scandir(self, path):
         async for name in super().scandir(path):

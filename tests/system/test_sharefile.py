@@ -60,3 +60,17 @@ def test_a_failed_download_alerts(run_dag, sharefile, slack, tmp_path):
     assert run.state == "failed"
     assert "did not download" in slack.messages[0]
     assert "a.csv" in slack.messages[0]
+
+
+def test_an_older_version_stays_behind_when_each_run_has_its_own_folder(run_dag, sharefile, tmp_path):
+    def run(night):
+        source = dag(sharefile_path="/Nightly", local_path=f"{tmp_path}/{night}", delete_remote=True)
+        return run_dag(source).task_states["get"]
+
+    for text in ("old", "new"):
+        sharefile.put("Nightly/a.csv", text)
+    assert [run(1), run(2)] == ["success", "skipped"]
+    sharefile.put("Nightly/a.csv", "next")
+    assert run(3) == "success"
+    arrived = {path.parent.name: path.read_text() for path in tmp_path.rglob("a.csv")}
+    assert arrived == {"1": "new", "3": "next"}

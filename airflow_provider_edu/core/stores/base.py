@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import posixpath
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,10 +16,10 @@ from typing import IO, ClassVar
 from airflow_provider_edu.core.scratch import scratch_folder
 from airflow_provider_edu.core.stores.parallel import in_parallel
 from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
+from airflow_provider_edu.hooks.disk import PARTIAL_SUFFIX
 from airflow_provider_edu.hooks.retrying import retry
 
 CHUNK_BYTES = 1 << 20
-PARTIAL_SUFFIX = ".edu-partial"
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,10 @@ class Store(ABC):
     pins_version: ClassVar[bool] = False
     #: Whether it has folders and globs. If not, every path names one file.
     can_list: ClassVar[bool] = True
-    #: Whether names that differ only in case are one file.
-    ignores_case: ClassVar[bool] = False
+    #: Whether names that differ only in case are one file. None if that depends on the disk.
+    ignores_case: ClassVar[bool | None] = False
+    #: Whether deleting a file brings back its older version, which then looks like a new file.
+    restores_old_versions: ClassVar[bool] = False
 
     def __init__(self, scheme: str, host: str, conn_id: str | None) -> None:
         self.scheme, self.host, self.conn_id = scheme, host, conn_id
@@ -134,6 +136,18 @@ class Store(ABC):
         """Return what is equal for two paths, in this store or another, that are known to be one file."""
         return self.scheme, self.conn_id, path.casefold() if self.ignores_case else path
 
+    def folds_case(self, folder: str) -> bool:
+        """Tell whether names that differ only in case are one file in a folder. It may take a trial."""
+        if self.ignores_case is not None:
+            return self.ignores_case
+        name = f".case-{uuid.uuid4().hex}"
+        trial = Entry(folder + name + PARTIAL_SUFFIX, 0)
+        retry(lambda: self.upload([], trial))
+        try:
+            return bool(retry(lambda: self.stat(folder + name.upper() + PARTIAL_SUFFIX)))
+        finally:
+            retry(lambda: self.delete(trial))
+
     def origin_time(self, entry: Entry) -> datetime | None:
         """Return the ``modified`` that a listed file was uploaded with, if the store keeps it."""
         return None
@@ -179,13 +193,6 @@ class Store(ABC):
                 f"The address names another server than connection {self.conn_id!r} does. "
                 f"Start it with three slashes: {self.scheme}:///folder/file"
             )
-
-
-def partial_path(path: str) -> str:
-    """Name the draft of a file. Each attempt uses the same name, and so clears what a killed one left."""
-    folder, name = posixpath.split(path)
-    digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:20]
-    return posixpath.join(folder, f".{digest}{PARTIAL_SUFFIX}")
 
 
 def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from typing import Any
 from airflow.sdk import BaseHook
 
 from airflow_provider_edu._flags import as_flag
-from airflow_provider_edu.core.stores.base import CHUNK_BYTES, Entry, Listing, Store, partial_path
+from airflow_provider_edu.core.stores.base import CHUNK_BYTES, Entry, Listing, Store
 from airflow_provider_edu.core.stores.parallel import Allowance
 from airflow_provider_edu.exceptions import (
     AccessDeniedError,
@@ -29,6 +29,7 @@ from airflow_provider_edu.exceptions import (
     TransientError,
 )
 from airflow_provider_edu.hooks import retrying
+from airflow_provider_edu.hooks.disk import partial_path
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ class FTPStore(Store):
 
     ``ftps://`` encrypts commands and data, and verifies the server's certificate.
     """
+
+    ignores_case = None
 
     def open(self) -> None:
         # The official hook sets no timeout and keeps the FTPS port in a global, so only its fields are used.

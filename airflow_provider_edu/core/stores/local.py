@@ -2,23 +2,15 @@
 
 import logging
 import os
-import shutil
 import stat
-import uuid
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from airflow_provider_edu.core.stores.base import (
-    PARTIAL_SUFFIX,
-    Entry,
-    Listing,
-    Store,
-    chunks_of,
-    partial_path,
-)
-from airflow_provider_edu.exceptions import AccessDeniedError, ConfigurationError, NotFoundError, ServiceError
+from airflow_provider_edu.core.stores.base import Entry, Listing, Store, chunks_of
+from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
+from airflow_provider_edu.hooks.disk import PARTIAL_SUFFIX, disk_errors, drafting
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +19,7 @@ class LocalStore(Store):
     """Files on the worker's disk. Links to files are followed, and links to folders are not."""
 
     workers = 64  # so that the other end of a copy sets the pace
+    ignores_case = None
 
     def locate(self, path: str) -> str:
         if self.host:
@@ -79,35 +72,5 @@ class LocalStore(Store):
         with disk_errors(entry.path):
             os.unlink(entry.path)
 
-    @contextmanager
-    def writing(self, path: str) -> Iterator[Path]:
-        # The folder's name is fixed, so that a killed attempt's draft is found. The draft's name is not,
-        # so that of two writers at once neither can publish the other's half.
-        folder = Path(partial_path(path))
-        draft = folder / (uuid.uuid4().hex + Path(path).suffix[:16])
-        with disk_errors(path):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            with disk_errors(path):
-                with draft.open("rb") as stream:
-                    os.fsync(stream)  # the source may be deleted next
-                draft.replace(path)
-        finally:
-            with suppress(OSError):
-                draft.unlink(missing_ok=True)
-                folder.rmdir()
-
-
-@contextmanager
-def disk_errors(path: object) -> Iterator[None]:
-    """Turn the operating system's errors into the provider's."""
-    try:
-        yield
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise NotFoundError(f"{path}: {error.strerror}") from None
-    except PermissionError:
-        raise AccessDeniedError(f"{path}: permission denied") from None
-    except OSError as error:
-        raise ServiceError(f"{path}: {error.strerror or type(error).__name__}") from None
+    def writing(self, path: str) -> AbstractContextManager[Path]:
+        return drafting(path)

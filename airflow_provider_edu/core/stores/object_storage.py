@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow.sdk.io import get_fs, has_fs
 
-from airflow_provider_edu.core.stores.base import Entry, Listing, Store, chunks_of, partial_path
+from airflow_provider_edu.core.stores.base import Entry, Listing, Store, chunks_of
 from airflow_provider_edu.exceptions import (
     AccessDeniedError,
     ConfigurationError,
@@ -17,6 +17,7 @@ from airflow_provider_edu.exceptions import (
     ServiceError,
     TransientError,
 )
+from airflow_provider_edu.hooks.disk import partial_path
 from airflow_provider_edu.hooks.retrying import TRANSIENT_STATUSES
 
 # Each file system has its own words for these.

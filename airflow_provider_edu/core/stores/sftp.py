@@ -16,7 +16,7 @@ from typing import TypeVar
 import asyncssh
 from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile
 
-from airflow_provider_edu.core.stores.base import CHUNK_BYTES, Entry, Listing, Store, partial_path
+from airflow_provider_edu.core.stores.base import CHUNK_BYTES, Entry, Listing, Store
 from airflow_provider_edu.core.stores.parallel import Allowance
 from airflow_provider_edu.core.stores.ssh import SFTPSession
 from airflow_provider_edu.exceptions import (
@@ -26,6 +26,7 @@ from airflow_provider_edu.exceptions import (
     ServiceError,
     TransientError,
 )
+from airflow_provider_edu.hooks.disk import partial_path
 from airflow_provider_edu.hooks.sftp import SFTPHook
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class SFTPStore(Store):
     """
 
     workers = 64
+    ignores_case = None
 
     def open(self) -> None:
         try:

@@ -11,7 +11,7 @@ from datetime import datetime
 from airflow_provider_edu.core.stores.base import Entry, Listing, Store, spooled
 from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
 from airflow_provider_edu.hooks.sharefile import Item, SharefileHook
-from airflow_provider_edu.hooks.sharefile_session import kind_of
+from airflow_provider_edu.hooks.support.sharefile_session import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ class SharefileStore(Store):
 
     workers = 32
     ignores_case = True
+    restores_old_versions = True
 
     def open(self) -> None:
         if self.host:

@@ -86,7 +86,11 @@ class TestToDisk:
 
     @pytest.mark.parametrize(
         "change",
-        [{"sharefile_path": ""}, {"sharefile_path": "/"}, {"local_path": ""}, {"file_pattern": "*.csv"}],
+        [
+            *({"sharefile_path": path} for path in ("", "/", "/In//*.csv")),
+            *({"local_path": path} for path in ("", "None")),
+            {"file_pattern": "*.csv"},
+        ],
     )
     def test_bad_arguments_delete_nothing(self, filled, tmp_path, change):
         with pytest.raises(ConfigurationError):
@@ -124,6 +128,14 @@ class TestCopy:
         sharefile_copy_file(CONN, "/In", "/In2", delete_source=True)
         assert filled.paths() == [FILES[1], "In2/Fall Scores.CSV", "In2/notes.txt", "In2/other.csv"]
         assert filled.storage.requests == []
+
+    def test_an_older_version_that_comes_back_is_left(self, filled):
+        filled.put("In/notes.txt", "old", datetime(2020, 1, 1, tzinfo=UTC))
+        filled.put("In/notes.txt", "new")
+        sharefile_copy_file(CONN, "/In/notes.txt", "/In2", delete_source=True)
+        with pytest.raises(AirflowSkipException):
+            sharefile_copy_file(CONN, "/In/notes.txt", "/In2", delete_source=True)
+        assert filled.get("In2/notes.txt") == b"new"
 
     def test_one_file_is_copied(self, filled):
         sharefile_copy_file(CONN, "/In/notes.txt", "/In2")

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from contextlib import nullcontext
 
 import pytest
 
@@ -132,3 +133,34 @@ def test_memory_does_not_grow_with_the_file(sftp, disk):
     assert (disk.root / "a.bin").stat().st_size == 160 << 20
     assert peak < 80 << 20
     (disk.root / "a.bin").unlink()
+
+
+@pytest.mark.parametrize("ignores_case", [True, False])
+def test_names_that_differ_in_case_move_only_to_a_server_that_tells_them_apart(disk, sftp, ignores_case):
+    names = ["A.csv", "a.csv"]
+    for name in names:
+        disk.put(name, name)
+    sftp.server.ignores_case = ignores_case
+    with pytest.raises(AlreadyExistsError) if ignores_case else nullcontext():
+        copy(File(disk.url()), File(sftp.url(), sftp.conn_id), move=True)
+    assert (disk.names(), sftp.names()) == ((names, []) if ignores_case else ([], names))
+
+
+def test_names_that_differ_in_case_are_not_merged_on_a_disk_that_ignores_it(s3, disk, monkeypatch):
+    for name in ("A.csv", "a.csv"):
+        s3.put(f"in/{name}", name)
+    source = File(s3.url("in/"), s3.conn_id)
+    assert len(copy(source, File(disk.url("apart/")))) == 2
+
+    def stat_as_a_mac(path, stat=os.stat, **options):
+        if isinstance(path, str) and path.endswith(".edu-partial"):
+            folder, name = os.path.split(path)
+            path = os.path.join(folder, name.lower())
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", stat_as_a_mac)
+    with pytest.raises(AlreadyExistsError):
+        copy(source, File(disk.url("merged/")), move=True)
+    with open_files(source) as files, pytest.raises(AlreadyExistsError):
+        files.fetch(disk.url("fetched"))
+    assert disk.names() == ["apart/A.csv", "apart/a.csv"]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_provider_edu.exceptions import ConfigurationError
-from airflow_provider_edu.hooks.ade_source import Source
+from airflow_provider_edu.hooks.support.ade_source import Source
 from tests.fakes.ade_notify import source
 
 

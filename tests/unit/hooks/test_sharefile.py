@@ -16,7 +16,7 @@ from airflow_provider_edu.exceptions import (
     TransientError,
 )
 from airflow_provider_edu.hooks.sharefile import SharefileHook
-from airflow_provider_edu.hooks.sharefile_session import addresses
+from airflow_provider_edu.hooks.support.sharefile_session import addresses
 from tests.fakes.sharefile import Item, md5
 
 DATA = random.Random(0).randbytes(10_000)
@@ -32,7 +32,7 @@ def hook(sharefile):
 @pytest.fixture
 def local(tmp_path, monkeypatch):
     """A file that takes three chunks."""
-    monkeypatch.setattr("airflow_provider_edu.hooks.sharefile_storage.CHUNK_BYTES", 4000)
+    monkeypatch.setattr("airflow_provider_edu.hooks.support.sharefile_storage.CHUNK_BYTES", 4000)
     (tmp_path / "a.csv").write_bytes(DATA)
     return tmp_path / "a.csv"
 

@@ -110,3 +110,27 @@ def test_a_move_onto_itself_in_another_case_is_refused(sharefile):
 def test_two_slashes_are_refused(sharefile):
     with pytest.raises(ConfigurationError, match="three slashes"), open_files(remote("In/a.csv")):
         pass
+
+
+@pytest.mark.parametrize("store", ["disk", "s3", "sftp", "sharefile_place"])
+def test_an_older_version_that_comes_back_never_replaces_the_newer(request, sharefile, store):
+    place = request.getfixturevalue(store)
+    sharefile.keeps_versions = True
+    for text, microsecond in (("old", 100_000), ("new", 600_000)):
+        sharefile.put("In/a.csv", text, datetime(2020, 1, 2, 8, 15, 2, microsecond, UTC))
+    source, target = remote("/In/"), File(place.url(), place.conn_id)
+
+    assert len(copy(source, target, move=True)) == 1
+    assert copy(source, target, move=True) == []
+    assert (place.get("a.csv"), sharefile.get("In/a.csv")) == (b"new", b"old")
+
+    sharefile.put("In/a.csv", "next")
+    copy(source, target, move=True)
+    assert (place.get("a.csv"), sharefile.get("In/a.csv")) == (b"next", b"old")
+
+
+def test_a_move_finishes_what_a_killed_one_copied(sharefile):
+    sharefile.put("In/a.csv", "x")
+    copy(remote("/In/"), remote("/Out/"))
+    copy(remote("/In/"), remote("/Out/"), move=True)
+    assert sharefile.paths() == ["Out/a.csv"]

@@ -12,7 +12,7 @@ from airflow.sdk import get_current_context
 
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.hooks.ade_manifest import Entry, Manifest, ManifestClosedError
-from airflow_provider_edu.hooks.ade_source import Source
+from airflow_provider_edu.hooks.support.ade_source import Source
 
 _CLOSINGS_TOLERATED = 5
 

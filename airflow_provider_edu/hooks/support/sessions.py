@@ -27,6 +27,6 @@ def reaching(what: str, *wrappers: type[Exception]) -> Iterator[None]:
 
 
 def check_reply(reply: requests.Response, what: str, detail: str = "") -> None:
-    """Raise the error that fits any status but success, as :func:`.http.check_status` does."""
+    """Raise the error that fits any status but success, as for a reply from httpx."""
     wait = {"Retry-After": reply.headers.get("Retry-After", "")}
     check_status(httpx.Response(reply.status_code, headers=wait), what, detail)

@@ -13,7 +13,7 @@ import httpx
 from airflow_provider_edu.exceptions import ConfigurationError, ServiceError, TransientError
 from airflow_provider_edu.hooks.http import check_status, json_of, requesting
 from airflow_provider_edu.hooks.retrying import retry
-from airflow_provider_edu.hooks.sharefile_session import Session
+from airflow_provider_edu.hooks.support.sharefile_session import Session
 
 #: A larger file is uploaded in chunks of this size, each retried by itself.
 CHUNK_BYTES = 16 << 20
