@@ -14,7 +14,6 @@ extensions = ["sphinx.ext.autodoc"]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 html_show_copyright = False
-autodoc_default_options = {"members": True, "exclude-members": "execute, execute_complete, on_kill, poke"}
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "description"
