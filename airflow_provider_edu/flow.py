@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 
 from airflow.sdk import BaseOperator, XComArg
@@ -14,6 +14,8 @@ from airflow.sdk.bases.decorator import get_unique_task_id
 from airflow.sdk.definitions._internal.abstractoperator import AbstractOperator
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 from airflow.sdk.definitions._internal.mixins import ResolveMixin
+
+from airflow_provider_edu.operators.nesting import leaves, map_values
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -60,8 +62,8 @@ class FlowItem:
 
     def _build(self, settings: dict[str, Any]) -> BaseOperator:
         dag = settings.get("dag")
-        kwargs = _replace(self.kwargs, lambda value: _result_of(value, dag))
-        upstream = [_task_of(item, dag) for item in _leaves(self.upstream)]
+        kwargs = map_values(self.kwargs, lambda value: _result_of(value, dag))
+        upstream = [_task_of(item, dag) for item in leaves(self.upstream)]
         upstream += [task for task, _ in XComArg.iter_xcom_references(kwargs)]
         downstream = []
         if task := self._operator:
@@ -102,7 +104,7 @@ class FunctionOperator(BaseOperator):
         self.python_callable, self.op_kwargs = python_callable, op_kwargs
 
     def execute(self, context: Context) -> Any:
-        kwargs = _replace(
+        kwargs = map_values(
             self.op_kwargs, lambda value: value.resolve(context) if isinstance(value, ResolveMixin) else value
         )
         # Some built-in functions have no signature.
@@ -164,25 +166,6 @@ def _task_of(value: Any, dag: Any) -> Any:
 def _result_of(value: Any, dag: Any) -> Any:
     value = _task_of(value, dag)
     return XComArg(value) if isinstance(value, AbstractOperator) else value  # type: ignore[call-overload]
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
-def _replace(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Apply ``change`` inside plain lists, tuples and dicts. One in which nothing changes isn't copied."""
-    if type(value) not in (dict, list, tuple):
-        return change(value)
-    before = list(value.values() if isinstance(value, dict) else value)
-    after = [_replace(item, change) for item in before]
-    if all(new is old for new, old in zip(after, before, strict=True)):
-        return value
-    return dict(zip(value, after, strict=True)) if isinstance(value, dict) else type(value)(after)
 
 
 def _withdraw(task: BaseOperator) -> None:

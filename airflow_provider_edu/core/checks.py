@@ -165,7 +165,7 @@ def _open(dataset: Table | pa.Table) -> Iterator[_Subject]:
                 Columns(Table("the frame"), dataset.column_names),
                 "frame",
                 lambda name: '"{}"'.format(spelled[name].replace('"', '""')),
-                lambda sql: connection.execute(sql).to_arrow_reader(),
+                lambda sql: connection.sql(sql).to_arrow_reader(),
             )
         except duckdb.Error as error:
             about_sql = isinstance(error, duckdb.ParserException | duckdb.BinderException)

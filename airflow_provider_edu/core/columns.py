@@ -78,7 +78,11 @@ def pick_columns(
         ):
             want = Columns.of(target, other)
         exists = want.names is not None
-        want.names = known = want.names or have.names or []
+        # Rows that leave their warehouse are named as in any load.
+        names = have.names or []
+        want.names = known = want.names or (
+            names if other is warehouse else column_names(names, want.max_bytes)
+        )
         taken = _pair(have, want, columns, needed)
         if columns and exists and not add_columns and (new := [name for name in taken if name not in known]):
             advice = "Set add_columns=True to add them."

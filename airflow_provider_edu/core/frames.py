@@ -1,19 +1,62 @@
 """Converts between Arrow tables and the frames of pandas and polars, without changing a value."""
 
 import base64
-from collections.abc import Callable
+import datetime as dt
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_edu.core.progress import Progress
+from airflow_provider_edu.core.reading import log_doubts, open_batches, open_rows
+from airflow_provider_edu.core.records.chunk import NESTING, Chunk
+from airflow_provider_edu.core.records.names import distinct
+from airflow_provider_edu.core.records.passes import Passes
+from airflow_provider_edu.core.records.shapes import Columns, Reject
 from airflow_provider_edu.exceptions import ConfigurationError, needs_extra
+from airflow_provider_edu.model import File, Query, Table
 
 Library = Literal["pandas", "polars", "pyarrow"]
 
 # A decimal of this many digits survives the trip through a float.
 _FLOAT_DIGITS = 15
 _CASES: dict[str, Callable[[str], str]] = {"original": str, "lower": str.lower, "upper": str.upper}
+
+
+class _Headed(Columns):
+    """A load's columns, each with the header that it first had."""
+
+    def __init__(self, options: File, normalize_sep: str) -> None:
+        super().__init__(options, normalize_sep=normalize_sep)
+        self.headers: dict[str, str] = {}
+        self._separator = normalize_sep
+
+    def batch(self, chunk: Chunk, reject: Reject) -> pa.RecordBatch:
+        batch = super().batch(chunk, reject)
+        written = (header.replace(NESTING, self._separator) for header in chunk.headers)
+        found = dict(zip(self._naming.of(chunk), written, strict=True))
+        # A later JSON key may take an earlier one's name. The rows are then read again.
+        self.headers = self.headers | found if chunk.is_keyed else found | self.headers
+        return batch
+
+
+@contextmanager
+def open_for_frame(source: File | Table | Query, normalize_sep: str = "_") -> Iterator[pa.RecordBatchReader]:
+    """Yield a source's rows. A file's have the types of a load, under its headers as they are written."""
+    if not isinstance(source, File):
+        with open_batches(source) as batches:
+            yield batches
+        return
+    with open_rows(source) as rows:
+        shape = _Headed(rows.options, normalize_sep)
+        reader = Passes(rows, shape, Progress(f"Reading {source}"), normalize_sep=normalize_sep).settled()
+        log_doubts(shape)
+        names = distinct([shape.headers[n] if shape.headers[n].strip() else n for n in reader.schema.names])
+        yield pa.RecordBatchReader.from_batches(
+            pa.schema(zip(names, reader.schema.types, strict=True)), (b.rename_columns(names) for b in reader)
+        )
 
 
 def library_of(frame: Any) -> Library:
@@ -72,9 +115,10 @@ def pack(frame: Any, check_size: Callable[[int], None]) -> dict[str, Any]:
     library = library_of(frame)
     series = library != "pyarrow" and hasattr(frame, "to_frame")
     if library == "pandas":
+        checked = _checked(frame.to_frame() if series else frame)
         try:
-            table = pa.Table.from_pandas(frame.to_frame() if series else frame)
-        except (pa.ArrowException, ValueError, OverflowError):
+            table = pa.Table.from_pandas(checked)
+        except (pa.ArrowException, ValueError, OverflowError, TypeError):
             to_arrow(frame)  # Names the column at fault, if there is one.
             raise ConfigurationError("The frame needs distinct column names to go through XCom") from None
     else:
@@ -136,6 +180,7 @@ def _as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _from_pandas(frame: Any) -> pa.Table:
     import pandas
 
+    frame = _checked(frame)
     columns = [(label, frame.iloc[:, position]) for position, label in enumerate(frame.columns)]
     for position in reversed(range(frame.index.nlevels)):
         level = frame.index.get_level_values(position)
@@ -149,11 +194,51 @@ def _from_pandas(frame: Any) -> pa.Table:
     ]
     arrays = []
     for name, (_, values) in zip(names, columns, strict=True):
+        is_span = isinstance(values.dtype, pandas.PeriodDtype | pandas.IntervalDtype)
         try:
-            arrays.append(pa.array(values, from_pandas=True))
-        except (pa.ArrowException, OverflowError):
-            raise ConfigurationError(
-                f"The frame's column {name!r} mixes types, or holds one that a table can't. "
-                "Convert it first, as with astype('string')"
-            ) from None
+            # Arrow keeps a period as a count from 1970, which only pandas can read.
+            arrays.append(pa.array(values.astype("string") if is_span else values, from_pandas=True))
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            raise _unfit(name) from None
     return pa.Table.from_arrays(arrays, names)
+
+
+def _checked(frame: Any) -> Any:
+    """Refuse what Arrow would change without a word, and give categories such as ``cut``'s their labels."""
+    import pandas
+
+    def check(name: object, values: Any) -> Any:
+        if values.dtype == object and _would_change(values.dropna()):
+            raise _unfit(name) from None
+        categories = getattr(values.dtype, "categories", None)
+        is_span = isinstance(categories, pandas.IntervalIndex | pandas.PeriodIndex)
+        return values.array.rename_categories(str) if is_span else None
+
+    frame = frame.copy(deep=False)
+    for position, label in enumerate(frame.columns):
+        if (labelled := check(label, frame.iloc[:, position])) is not None:
+            frame.isetitem(position, labelled)
+    levels = [frame.index.get_level_values(position) for position in range(frame.index.nlevels)]
+    for position, level in enumerate(levels):
+        if (labelled := check(level.name or "index", level)) is not None:
+            levels[position] = pandas.Index(labelled, name=level.name)
+            frame = frame.set_index(levels)
+    return frame
+
+
+def _would_change(objects: Any) -> bool:
+    """Tell whether Arrow would make one type of several, or drop a time zone."""
+    # A datetime is a date too, and a bool is an int.
+    families = (dt.datetime, dt.date, dt.time, bool, str, bytes, object)
+    found = {next(each for each in families if issubclass(kind, each)) for kind in set(map(type, objects))}
+    if found in ({dt.datetime}, {dt.time}):
+        are_naive = {value.tzinfo is None for value in objects}
+        return False in are_naive and (True in are_naive or dt.time in found)
+    return len(found) > 1
+
+
+def _unfit(name: object) -> ConfigurationError:
+    return ConfigurationError(
+        f"The frame's column {name!r} mixes types, or holds one that a table can't. "
+        "Convert it first, as with astype('string')"
+    )

@@ -123,6 +123,8 @@ class PostgresCopy:
                     if load_id:
                         ledger.refuse_repeat(done)
                         ledger.add(done)
+                    elif self.truncate and ledger.has_entries():
+                        ledger.void()
             else:
                 log.info("An earlier try has loaded %s already", table)
         loaded = {(entry.path, entry.version) for entry in done}

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
 from typing import Any
+
+import jinja2
 
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.exceptions import ConfigurationError
@@ -27,17 +30,29 @@ class Bindings:
     def variables(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Return what the template sees. A value may also be written ``:name``."""
         self.values.update({name: value for name, value in arguments.items() if not isinstance(value, Table)})
-        # None stays itself for ``is none``, and prints as NULL through :meth:`finalize`.
+        # None stays itself for ``is none``, and prints as NULL in :meth:`environment`.
         return {name: self.stand_in(value) for name, value in arguments.items()}
 
     def stand_in(self, value: Any) -> Any:
         """Return what the template sees of one value."""
         return None if value is None else _Argument(value, self)
 
-    @staticmethod
-    def finalize(value: Any) -> Any:
-        """Serve as the template's ``finalize``."""
-        return "NULL" if value is None else value
+    def environment(self, base: jinja2.Environment) -> jinja2.Environment:
+        """Return an environment whose filters and tests see the real values. A filter's result is bound."""
+        environment = base.overlay(finalize=lambda value: "NULL" if value is None else value)
+        environment.filters = {name: self._filter(each) for name, each in base.filters.items()}
+        environment.tests = {name: _on_values(each) for name, each in base.tests.items()}
+        return environment
+
+    def _filter(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def apply(*args: Any, **kwargs: Any) -> Any:
+            # A list's items stay stand-ins, so that ``ids | join(", ")`` gives placeholders.
+            if any(isinstance(arg, _Argument) and not _is_collection(arg.__value__) for arg in args):
+                return self.stand_in(_on_values(function)(*args, **kwargs))
+            return function(*args, **kwargs)
+
+        return apply
 
     def spell(self, value: Any) -> str:
         """Return what stands in the SQL for a value."""
@@ -92,6 +107,9 @@ class _Argument:
     def __hash__(self) -> int:
         return hash(self.__value__)
 
+    def __contains__(self, item: Any) -> bool:
+        return _value_of(item) in self.__value__
+
     def __len__(self) -> int:
         return len(self.__value__)
 
@@ -99,7 +117,24 @@ class _Argument:
         return map(self.__bindings__.stand_in, self.__value__)
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and not hasattr(self.__value__, "keys"):  # Jinja's last try at an attribute
+            raise ConfigurationError(
+                f"The SQL can't use .{key} of an argument. Work it out in the function, and return it after "
+                'the SQL: return sql, {"name": value}'
+            )
         return self.__bindings__.stand_in(self.__value__[_value_of(key)])
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | frozenset)
+
+
+def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(_value_of, args), **{name: _value_of(each) for name, each in kwargs.items()})
+
+    return apply
 
 
 def _value_of(value: Any) -> Any:

@@ -14,6 +14,7 @@ from airflow.sdk.bases.decorator import get_unique_task_id
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, Metadata, Query, Table
 from airflow_provider_edu.operators.assets import assets_in
+from airflow_provider_edu.operators.nesting import leaves
 from airflow_provider_edu.operators.text import TextOperator
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class AqlOperator(TextOperator):
         found = {}
         for side, names in (("inlets", cls.input_fields), ("outlets", cls.output_fields)):
             if arguments.get(side) is None:
-                found[side] = assets_in(leaves([arguments.get(name) for name in names]))
+                found[side] = assets_in(_given([arguments.get(name) for name in names]))
             else:
                 given = list(leaves(arguments[side]))
                 found[side] = [item for item in given if not isinstance(item, _REFERENCES)] + assets_in(given)
@@ -167,10 +168,17 @@ class AqlOperator(TextOperator):
         return table
 
     def load_into(
-        self, source: Any, table: Table, context: Context, conn_id: str | None = None, **options: Any
+        self,
+        source: Any,
+        table: Table,
+        context: Context,
+        conn_id: str | None = None,
+        natively: bool = False,
+        **options: Any,
     ) -> tuple[Table, LoadResult]:
         """Complete ``table`` and call ``core.load`` on it, so that a retry never doubles."""
         from airflow_provider_edu.core import load
+        from airflow_provider_edu.core.stage_copy import load_from_stage
         from airflow_provider_edu.core.task import load_id
         from airflow_provider_edu.core.warehouses.modes import Merge
 
@@ -182,7 +190,8 @@ class AqlOperator(TextOperator):
         repeatable = mode.if_conflicts != "exception" if isinstance(mode, Merge) else mode != "append"
         if not repeatable or options.get("delete_source"):
             options["load_id"] = load_id(context)
-        return target, load(source, target, **options)
+        copied = load_from_stage(source, target, **options) if natively else None
+        return target, copied or load(source, target, **options)
 
     def input_table(self, table: Any, conn_id: str | None = None) -> Table:
         """Check a table that this task is about to read, and give it ``conn_id`` if it has none."""
@@ -206,20 +215,15 @@ def is_frame(value: Any) -> bool:
     )
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """Yield what is inside nested lists and dicts."""
-    if isinstance(value, Withheld):
-        yield from leaves(value.value)
-    elif isinstance(value, dict | list | tuple | set):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
+def _given(value: Any) -> Iterator[Any]:
+    """Yield what is inside a task's fields, withheld ones too."""
+    for item in leaves(value):
+        yield from _given(item.value) if isinstance(item, Withheld) else [item]
 
 
 def wait_for(task: Any, arguments: Any, upstream_tasks: Sequence[Any] | None = None) -> None:
     """Put a task after those whose results it uses, even inside a ``File``, where Airflow doesn't look."""
-    for value in leaves(arguments):
+    for value in _given(arguments):
         if isinstance(value, _REFERENCES):
             wait_for(task, [getattr(value, name) for name in value.template_fields])
         else:

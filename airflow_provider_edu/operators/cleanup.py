@@ -13,8 +13,8 @@ from airflow.sdk.definitions._internal.contextmanager import DagContext
 
 from airflow_provider_edu.exceptions import CheckError
 from airflow_provider_edu.model import Table
-from airflow_provider_edu.operators.base import TEMPORARY_TABLES, AqlOperator, Withheld, leaves
-from airflow_provider_edu.operators.decorated import map_values
+from airflow_provider_edu.operators.base import TEMPORARY_TABLES, AqlOperator, Withheld
+from airflow_provider_edu.operators.nesting import leaves, pulled
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG, Context
@@ -102,7 +102,7 @@ def _makes_tables(task: Any) -> bool:
 
 
 def _temporary(results: Any) -> list[Table]:
-    found = leaves(map_values(results, lambda item: item))
+    found = leaves(pulled(results))
     return [item for item in found if isinstance(item, Table) and item.temp and item.name and item.conn_id]
 
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, Query, Table
-from airflow_provider_edu.operators.base import is_frame, leaves
-from airflow_provider_edu.operators.decorated import FunctionCallOperator, map_values
+from airflow_provider_edu.operators.base import is_frame
+from airflow_provider_edu.operators.decorated import FunctionCallOperator
+from airflow_provider_edu.operators.nesting import leaves, map_values, pulled
 from airflow_provider_edu.operators.results import for_xcom
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class DataframeOperator(FunctionCallOperator):
         arguments = self.arguments(context)
         tables = []
         for name, value in arguments.arguments.items():
-            value = map_values(value, lambda item: item)
+            value = pulled(value)
             tables += [item for item in leaves(value) if isinstance(item, Table)]
             if library := _library_for(self.python_callable, arguments.signature.parameters[name]):
                 arguments.arguments[name] = self._frames(value, library)
@@ -74,16 +75,15 @@ class DataframeOperator(FunctionCallOperator):
         return table
 
     def _frames(self, value: Any, library: Library) -> Any:
-        from airflow_provider_edu.core.frames import library_of, recase, to_arrow, to_frame
-        from airflow_provider_edu.core.reading import open_batches, read
+        from airflow_provider_edu.core.frames import library_of, open_for_frame, recase, to_arrow, to_frame
 
         case = self.columns_names_capitalization
 
         def convert(item: Any) -> Any:
             if isinstance(item, Table | File | Query):
                 source = self.input_table(item, self.conn_id) if isinstance(item, Table) else item
-                with open_batches(source) as rows:
-                    return to_frame((read(source) if rows is None else rows).read_all(), library, case)
+                with open_for_frame(source) as rows:
+                    return to_frame(rows.read_all(), library, case)
             if not is_frame(item):
                 return item
             if library_of(item) == library == "pandas" and item.ndim == 2:

@@ -120,15 +120,3 @@ def decorator(operator_class: type[FunctionCallOperator], function: Any, **optio
 def given(**options: Any) -> dict[str, Any]:
     """Return the options that aren't empty, so that the others come from ``default_args``."""
     return {name: value for name, value in options.items() if value not in (None, "")}
-
-
-def map_values(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Apply ``change`` to a value, or to each item of lists and dicts, such as a mapped task's results."""
-    from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
-
-    if type(value) is dict:
-        return {key: map_values(item, change) for key, item in value.items()}
-    if type(value) in (list, tuple) or isinstance(value, LazyXComSequence):
-        items = [map_values(item, change) for item in value]
-        return tuple(items) if isinstance(value, tuple) else items
-    return change(value)

@@ -41,7 +41,14 @@ def for_xcom(result: Any, remedy: str) -> Any:
     from airflow.sdk.serde import serialize
 
     packed = _pack(result, remedy)
-    _check_size(len(json.dumps(serialize(packed), default=str)), remedy)
+    try:
+        stored = serialize(packed)
+    except TypeError as error:
+        cause = str(error).partition(". ")[0]
+        raise ConfigurationError(
+            f"The result can't go through XCom. {cause}: make it text or a list"
+        ) from None
+    _check_size(len(json.dumps(stored, default=str)), remedy)
     return packed
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_edu.exceptions import CheckError, ConfigurationError
 from airflow_provider_edu.model import File, Query, Table
-from airflow_provider_edu.operators.base import AqlOperator, Withheld, is_frame, leaves
-from airflow_provider_edu.operators.decorated import FunctionCallOperator, map_values
+from airflow_provider_edu.operators.base import AqlOperator, Withheld, is_frame
+from airflow_provider_edu.operators.decorated import FunctionCallOperator
+from airflow_provider_edu.operators.nesting import leaves, map_values, pulled
 from airflow_provider_edu.operators.results import for_xcom, small_table
 
 if TYPE_CHECKING:
@@ -60,8 +61,13 @@ class SqlTemplateOperator(FunctionCallOperator):
         super().__init__(**kwargs)
 
     @contextmanager
-    def statement(self, context: Context) -> Iterator[tuple[Warehouse, Query]]:
-        """Yield the task's one connection and its rendered SQL, between the modifier's statements."""
+    def statement(self, context: Context, atomic: bool = False) -> Iterator[tuple[Warehouse, Query]]:
+        """
+        Yield the task's one connection and its rendered SQL, between the modifier's statements.
+
+        :param context: The task's context.
+        :param atomic: Whether all statements commit together, as far as their kinds allow.
+        """
         from airflow_provider_edu.core.warehouses import open_warehouse
 
         template, variables = self._call(context)
@@ -73,11 +79,18 @@ class SqlTemplateOperator(FunctionCallOperator):
         with open_warehouse(conn_id) as warehouse:
             sql, values = self._render_sql(template, variables, warehouse, context)
             self.log.info("Running on %s:\n%s", conn_id, sql)
-            for statement in modifier.pre_queries or ():
-                warehouse.execute(statement)
-            yield warehouse, Query(sql, conn_id, values)
-            for statement in modifier.post_queries or ():
-                warehouse.execute(statement)
+            before, after = modifier.pre_queries or (), modifier.post_queries or ()
+            statements = [each for text in (*before, sql, *after) for each in warehouse.syntax.split(text)]
+            _check_committed(statements, warehouse)
+            together = (
+                atomic and len(statements) > 1 and all(map(warehouse.syntax.fits_transaction, statements))
+            )
+            with warehouse.transaction() if together else nullcontext():
+                for statement in before:
+                    warehouse.execute(statement)
+                yield warehouse, Query(sql, conn_id, values)
+                for statement in after:
+                    warehouse.execute(statement)
 
     def _call(self, context: Context) -> tuple[str | Path, dict[str, Any]]:
         arguments = self.arguments(context)
@@ -93,7 +106,7 @@ class SqlTemplateOperator(FunctionCallOperator):
                 variables.update(value)
             elif name not in context or value is not context[name]:  # type: ignore[literal-required]
                 variables[name] = value
-        return sql, map_values({**variables, **returned}, lambda value: value)
+        return sql, pulled({**variables, **returned})
 
     def _as_table(self, value: Any, conn_id: str, context: Context, loaded: dict[int, Table]) -> Any:
         """Check a table, or make one of a frame or a file. Other values pass."""
@@ -124,7 +137,7 @@ class SqlTemplateOperator(FunctionCallOperator):
             warehouse, partial(self._as_table, conn_id=warehouse.conn_id, context=context, loaded={})
         )
         self.render_template_as_native_obj = False  # The arguments are rendered by now, and SQL is text.
-        environment = self.get_template_env().overlay(finalize=bindings.finalize)
+        environment = bindings.environment(self.get_template_env())
         if isinstance(template, Path) or (
             template.endswith(".sql") and "\n" not in template and "--" not in template
         ):
@@ -166,7 +179,7 @@ class TransformOperator(SqlTemplateOperator):
 
 class RawSQLOperator(SqlTemplateOperator):
     """
-    Run the statements that a function returns.
+    Run the statements that a function returns, in one transaction where their kinds allow it.
 
     :param handler: Makes the task's result from the last statement's rows, given as a SQLAlchemy ``Result``.
     :param results_format: ``list`` or ``pandas_dataframe``, in place of a handler.
@@ -195,12 +208,13 @@ class RawSQLOperator(SqlTemplateOperator):
         super().__init__(**kwargs)
 
     def execute(self, context: Context) -> Any:
-        with self.statement(context) as (warehouse, query):
+        with self.statement(context, atomic=True) as (warehouse, query):
             rows = warehouse.execute(query.sql, query.parameters)
             return self._result(rows) if self.handler or self.results_format else None
 
     def _result(self, rows: pa.RecordBatchReader | None) -> Any:
         from airflow_provider_edu.core.frames import to_frame
+        from airflow_provider_edu.core.warehouses.streams import tuples
 
         remedy = "Use @aql.transform to keep the rows in a table"
         if rows is None:
@@ -212,7 +226,7 @@ class RawSQLOperator(SqlTemplateOperator):
         elif self.handler and not self.results_format:
             result = _handle(rows, self.handler)
         else:
-            result = list(_tuples(small_table(rows, remedy).to_batches()))
+            result = list(tuples(small_table(rows, remedy).to_batches()))
         for limit in (self.response_size, self.response_limit):
             if isinstance(result, Sized) and 0 <= limit < len(result):
                 raise CheckError(
@@ -241,28 +255,36 @@ class ValueListOperator(AqlOperator):
         from airflow.sdk.configuration import conf
 
         from airflow_provider_edu.core.warehouses import open_source
+        from airflow_provider_edu.core.warehouses.streams import tuples
 
         remedy = "Select fewer rows"
         with open_source(self.conn_id) as source:
-            rows = list(_tuples(small_table(source.query(self.sql), remedy).to_batches()))
+            rows = list(tuples(small_table(source.query(self.sql), remedy).to_batches()))
         if len(rows) > (limit := conf.getint("core", "max_map_length", fallback=1024)):
             raise CheckError(f"{len(rows):,} rows are more than [core] max_map_length, {limit:,}. {remedy}")
         return for_xcom(rows, remedy)
 
 
-def _tuples(batches: Any) -> Iterator[tuple[Any, ...]]:
-    for batch in batches:
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+def _check_committed(statements: Sequence[str], warehouse: Warehouse) -> None:
+    is_open = False
+    for statement in statements:
+        is_open = warehouse.syntax.is_open_after(statement, is_open)
+    if is_open:
+        raise ConfigurationError(
+            "The SQL has a BEGIN without a COMMIT, so its changes would be lost. Add one"
+        )
 
 
 def _handle(rows: pa.RecordBatchReader, handler: Callable[[Any], Any]) -> Any:
     from sqlalchemy.engine import IteratorResult, Row, RowMapping
     from sqlalchemy.engine.result import SimpleResultMetaData
 
+    from airflow_provider_edu.core.warehouses.streams import tuples
+
     def plain(value: Any) -> Any:
         if isinstance(value, Row):
             return tuple(value)
         return dict(value) if isinstance(value, RowMapping) else value
 
-    result = handler(IteratorResult(SimpleResultMetaData(rows.schema.names), _tuples(rows)))
+    result = handler(IteratorResult(SimpleResultMetaData(rows.schema.names), tuples(rows)))
     return map_values(list(result) if isinstance(result, Iterator) else result, plain)

@@ -32,7 +32,8 @@ class LoadFileOperator(AqlOperator):
     :param ndjson_normalize_sep: What joins the keys of nested JSON objects into a column's name.
     :param columns_names_capitalization: The case of a returned frame's column names: ``original``, ``lower``
         or ``upper``.
-    :param use_native_support: Accepted, and without effect: each warehouse's bulk load is always used.
+    :param use_native_support: Whether Snowflake may fetch Parquet files itself, from the stage that its
+        connection's ``stage`` extra names, where the result is the same.
     :param enable_native_fallback: Accepted, and without effect: a failed load is never tried another way.
     :param chunk_size: Accepted, and without effect: batches are sized by bytes.
     :param assume_schema_exists: Accepted, and without effect: a schema is created only if it is missing.
@@ -77,7 +78,7 @@ class LoadFileOperator(AqlOperator):
         self.max_rejected, self.reject_file, self.delete_source = max_rejected, reject_file, delete_source
         self.ndjson_normalize_sep = ndjson_normalize_sep
         self.columns_names_capitalization = columns_names_capitalization
-        self.native_support_kwargs = native_support_kwargs or {}
+        self.use_native_support, self.native_support_kwargs = use_native_support, native_support_kwargs or {}
         super().__init__(**kwargs)
 
     def execute(self, context: Context) -> Any:
@@ -90,6 +91,7 @@ class LoadFileOperator(AqlOperator):
             file,
             self.output_table,
             context,
+            natively=self.use_native_support,
             if_exists=self.if_exists,
             add_columns=self.add_columns,
             allow_empty=self.allow_empty,
@@ -104,11 +106,11 @@ class LoadFileOperator(AqlOperator):
         return table
 
     def _as_frame(self, file: File) -> Any:
-        from airflow_provider_edu.core import read
-        from airflow_provider_edu.core.frames import to_frame
+        from airflow_provider_edu.core.frames import open_for_frame, to_frame
 
         if self.delete_source or self.max_rejected or self.reject_file:
             raise ConfigurationError("delete_source, max_rejected and reject_file need an output_table")
         remedy = "Give the task an output_table"
-        rows = small_table(read(file, normalize_sep=self.ndjson_normalize_sep), remedy)
-        return for_xcom(to_frame(rows, "pandas", self.columns_names_capitalization), remedy)
+        with open_for_frame(file, self.ndjson_normalize_sep) as rows:
+            table = small_table(rows, remedy)
+        return for_xcom(to_frame(table, "pandas", self.columns_names_capitalization), remedy)

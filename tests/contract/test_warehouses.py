@@ -356,6 +356,36 @@ class TestLedger:
         warehouse.write(T, rows(n=[3]), Merge(["n"]), record=entry("a"))
         assert (contents(warehouse), len(warehouse.ledger(T).find("a"))) == ([(3,)], 1)
 
+    def test_entries_go_with_their_rows(self, warehouse):
+        def append(load_id, **fields):
+            warehouse.write(T, rows(n=[1]), Append(), record=entry(load_id, rows_loaded=1, **fields))
+
+        def loads():
+            return [each.load_id for each in warehouse.ledger(T).history()]
+
+        append("a")
+        warehouse.write(T, Query("SELECT DISTINCT n FROM Scores"), Replace())
+        warehouse.write(T, rows(n=[2]), ReplaceScope({"n": 2}))
+        assert loads() == ["a"]
+        namesake = Table(T.name, metadata=Metadata("other"))
+        warehouse.write(namesake, rows(n=[2]), Replace())
+        warehouse.write(T, namesake, Replace())
+        append("a")
+        warehouse.write(T, rows(n=[2]), ReplaceScope())
+        append("a")
+        append("b")
+        append("c", feed="kept")
+        warehouse.execute("DELETE FROM scores")
+        append("a#2")
+        assert loads() == ["a", "c", "a#2"]
+        assert len(warehouse.ledger(T).tries("a")) == 2
+
+    def test_a_scope_may_hold_nulls_and_numbers_for_text(self, warehouse):
+        warehouse.write(T, rows(tenant=["0123"], year=pa.nulls(1, pa.int64())), Append())
+        assert warehouse.has_rows(T, {"TENANT": "0123", "year": None, "absent": 1})
+        assert not warehouse.has_rows(T, {"tenant": 123})
+        assert not warehouse.has_rows(Table("missing"))
+
     def test_entries_come_back_whole(self, warehouse):
         ledger = warehouse.ledger(T)
         assert (ledger.history(), ledger.last_cursor()) == ([], None)
@@ -423,7 +453,7 @@ from airflow_provider_edu.core.warehouses.modes import ReplaceScope
 from airflow_provider_edu.model import Table
 
 conn_id, *steps = sys.argv[1:]
-connecting._backend(connecting._connection(conn_id))
+connecting._backend(connecting.connection_for(conn_id))
 
 def die_at(step):
     def watch(frame, event, _):

@@ -87,6 +87,8 @@ class _Account:
         temporary = vars(session).setdefault("temporary", set())
         if "POLICY_REFERENCES" in sql:
             return run(cursor, "SELECT 0")
+        if stage := re.search(r"GET_STAGE_LOCATION\('@(.*)'\)", sql):
+            return run(cursor, f"SELECT '{_stage_url(session, stage[1])}' AS url")
         tree = normalize_identifiers(parse_one(sql.replace(" COPY GRANTS ", " ")), dialect="snowflake")
         target = tree.find(exp.Table)
         if tree.find(exp.TemporaryProperty) and tree.args.get("kind") == "TABLE":
@@ -219,12 +221,10 @@ class _Account:
         return results or [{"status": "Copy executed with 0 files processed."}]
 
     def staged_files(self, session, location, files):
-        from fakesnow.copy_into import stage_url_from_var
         from snowflake.connector.errors import ProgrammingError
 
         stage, _, prefix = location[1:].partition("/")
-        url = stage_url_from_var(stage, session._duck_conn, session.database, session.schema, None, None)
-        session._duck_conn.fetchall()
+        url = _stage_url(session, stage)
         if url.startswith("s3://"):
             import boto3
 
@@ -245,6 +245,14 @@ class _Account:
                 f"Remote file '{min(missing)}' was not found.", errno=100112, sqlstate="22000"
             )
         return [(name, found[name]) for name in sorted(wanted)]
+
+
+def _stage_url(session, stage):
+    from fakesnow.copy_into import stage_url_from_var
+
+    url = stage_url_from_var(stage, session._duck_conn, session.database, session.schema, None, None)
+    session._duck_conn.fetchall()
+    return url
 
 
 def _answer(run, cursor, rows):

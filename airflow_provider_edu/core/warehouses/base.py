@@ -23,7 +23,7 @@ from airflow_provider_edu.core.warehouses.database import Database
 from airflow_provider_edu.core.warehouses.errors import StatementError
 from airflow_provider_edu.core.warehouses.incoming import Incoming
 from airflow_provider_edu.core.warehouses.ledger import Ledger, LedgerEntry
-from airflow_provider_edu.core.warehouses.modes import Mode
+from airflow_provider_edu.core.warehouses.modes import Mode, ReplaceScope
 from airflow_provider_edu.core.warehouses.streams import spooled
 from airflow_provider_edu.core.warehouses.writing import Source, Write
 from airflow_provider_edu.exceptions import ConfigurationError, WarehouseError
@@ -38,6 +38,8 @@ class Warehouse(Database):
     max_precision = 38
     #: Whether bounded text is measured in bytes. Such columns are widened by ``add_columns``.
     sizes_text_in_bytes = False
+    #: Whether text may hold a NUL character.
+    stores_nul = True
     #: Whether a whole write, DDL and bulk load included, is one transaction.
     writes_in_one_transaction = False
     sql_types: Mapping[pa.DataType, str] = SQL_TYPES
@@ -122,6 +124,12 @@ class Warehouse(Database):
         found = sorted(self.batch_name(name) for (name,) in self.rows(self._tables_query(metadata)))
         return [Table(name, self.conn_id, metadata) for name in found if name.startswith(prefix)]
 
+    def has_rows(self, table: Table, scope: Mapping[str, object] | None = None) -> bool:
+        """Tell whether a table has any row, or any with a scope's values in the columns that it has."""
+        columns = self.columns_of(table)
+        known = {name: value for name, value in (scope or {}).items() if name.lower() in columns}
+        return bool(columns) and self.any_in(self.rows_in(table, columns, ReplaceScope(known)))
+
     def ledger(self, table: Table) -> Ledger:
         """Return the record of a table's loads."""
         return Ledger(self, table)
@@ -141,6 +149,31 @@ class Warehouse(Database):
     def count(self, rows: str) -> int:
         """Count the rows of a FROM clause."""
         return int(self.rows(f"SELECT COUNT(*) FROM {rows}")[0][0])
+
+    def any_in(self, rows: str) -> bool:
+        """Tell whether a FROM clause has a row."""
+        return bool(self.rows(f"SELECT 1 AS found FROM {rows} LIMIT 1"))
+
+    def rows_in(self, table: Table, columns: Columns, scope: ReplaceScope) -> str:
+        """Spell a scope's rows as a FROM clause."""
+        conditions = [f"({scope.condition}\n)"] if scope.condition else []
+        for name, value in scope.scope.items():
+            column = columns[name.lower()]
+            # Against a number, DuckDB and Snowflake would take the codes 0123 and 123 for the same.
+            literal = self.syntax.literal(str(value) if column.is_text else value)
+            conditions.append(f"{column.sql} IS NULL" if value is None else f"{column.sql} = {literal}")
+        return self.identifier(table) + (f" WHERE {' AND '.join(conditions)}" if conditions else "")
+
+    def reads(self, sql: str, table: Table) -> bool:
+        """Tell whether SQL may read a table, going by the names in it."""
+        found = self.syntax.qualifiers(sql, table.name)
+        return "" in found or bool(
+            found and (table.metadata.schema or self._default_schema()).lower() in found
+        )
+
+    def may_delete_from(self, table: Table) -> bool:
+        """Tell whether the login may read and delete the rows of a table that it can see."""
+        return True
 
     def stored_name(self, name: str) -> str:
         """Return a name as the warehouse keeps it."""

@@ -28,7 +28,7 @@ WAREHOUSES = {
 @contextmanager
 def open_warehouse(conn_id: str) -> Iterator[Warehouse]:
     """Connect to a warehouse for the length of a ``with`` block."""
-    connection = _connection(conn_id)
+    connection = connection_for(conn_id)
     if connection.conn_type not in WAREHOUSES:
         raise ConfigurationError(
             f"Connection {conn_id!r} has type {connection.conn_type!r}. "
@@ -41,12 +41,13 @@ def open_warehouse(conn_id: str) -> Iterator[Warehouse]:
 @contextmanager
 def open_source(conn_id: str) -> Iterator[Database]:
     """Connect to a warehouse, or to any database whose hook is a ``DbApiHook``, to read from it."""
-    connection = _connection(conn_id)
+    connection = connection_for(conn_id)
     with _backend(connection)(connection) as database:
         yield database
 
 
-def _connection(conn_id: str) -> Connection:
+def connection_for(conn_id: str) -> Connection:
+    """Look up the connection of a table or a query."""
     if not conn_id:
         raise ConfigurationError("A table or a query needs a conn_id")
     return BaseHook.get_connection(conn_id)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from airflow_provider_edu.core.warehouses.columns import JSON, TIMESTAMPTZ, decimal_type
-from airflow_provider_edu.core.warehouses.streams import recast, spooled
+from airflow_provider_edu.core.warehouses.streams import holds, recast, spooled
 
 _NATIVE = {bool, int, float, Decimal, str, bytes, dt.date, dt.time, dt.datetime}
 
@@ -34,7 +34,7 @@ def from_pages(
             arrays = list(map(_array, zip(*page, strict=True)))
             for position, array in enumerate(arrays):
                 seen[position].add(array.type)
-                if array.type == pa.int64() and not _fits_float(array):
+                if array.type == pa.int64() and not holds(pa.float64(), array):
                     inexact.add(position)
             yield pa.record_batch(arrays, names=list(names))
 
@@ -60,14 +60,6 @@ def _array(values: Sequence[Any]) -> pa.Array:
         else:
             return array.cast(TIMESTAMPTZ) if getattr(array.type, "tz", None) else array
     return pa.array([None if value is None else str(value) for value in values], pa.string())
-
-
-def _fits_float(array: pa.Array) -> bool:
-    try:
-        array.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _common(found: set[pa.DataType], integers_fit_float: bool) -> pa.DataType:

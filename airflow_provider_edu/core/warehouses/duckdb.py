@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import logging
 import os
@@ -31,9 +32,10 @@ from airflow_provider_edu.core.warehouses.columns import (
     same_shape,
 )
 from airflow_provider_edu.core.warehouses.errors import Failure
-from airflow_provider_edu.core.warehouses.streams import gathered
+from airflow_provider_edu.core.warehouses.statements import Syntax
+from airflow_provider_edu.core.warehouses.streams import gathered, tuples
 from airflow_provider_edu.core.warehouses.views import DependentViewError
-from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.exceptions import ConfigurationError, WarehouseError
 from airflow_provider_edu.model import Metadata, Table
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,7 @@ OUTSIDER_WAIT_SECONDS = 600
 _BATCH_CELLS = 1_000_000
 _INSERT_BYTES = 16 << 20
 _STREAMING_MB = 160
+_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)]
 _SQLSTATES: dict[type, str] = {
     duckdb.ConversionException: "22000",
     duckdb.OutOfRangeException: "22003",
@@ -72,6 +75,8 @@ class _Piece:
 class DuckDB(Warehouse):
     """A DuckDB file, opened through the official hook."""
 
+    # It can't alter or index a table whose rows the same transaction has changed.
+    syntax = Syntax(runs_alone=r"^ALTER (?!.*\bRENAME TO\b)|^CREATE (UNIQUE )?INDEX\b")
     writes_in_one_transaction = True
     sql_types = {**SQL_TYPES, JSON: "JSON"}
     arrow_types = {**ARROW_TYPES, "FLOAT": pa.float32()}
@@ -87,12 +92,8 @@ class DuckDB(Warehouse):
             )
         if not path.startswith("md:"):
             resources.enter_context(_turn(Path(path).expanduser().resolve()))
-        patiently = tenacity.Retrying(  # dbt and other programs know nothing of our turns.
-            retry=tenacity.retry_if_exception_message(match=r"(?s).*Could not set lock"),
-            wait=tenacity.wait_exponential(0.05, max=5),
-            stop=tenacity.stop_after_delay(OUTSIDER_WAIT_SECONDS),
-            reraise=True,
-        )
+        # dbt and other programs know nothing of our turns.
+        patiently = _patience(tenacity.retry_if_exception_message(match=r"(?s).*Could not set lock"))
         self._db = resources.enter_context(patiently(hook.get_conn))
         [(self._file_stem,)] = self._rows("SELECT current_database()")
         self._has_memory_limit = bool({"memory_limit", "max_memory"} & hook.get_connect_config().keys())
@@ -132,8 +133,7 @@ class DuckDB(Warehouse):
         self._db.execute(statement)
 
     def _rows(self, statement: str) -> list[tuple[Any, ...]]:
-        found = self._db.sql(statement).to_arrow_table()
-        return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
+        return list(tuples(self._db.sql(statement).to_arrow_table().to_batches()))
 
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
         if self.syntax.is_command(statement):
@@ -150,6 +150,9 @@ class DuckDB(Warehouse):
 
     def _failure(self, error: Exception, sql: str) -> Failure:
         message = str(error).partition("\n")[0]
+        # A commit that the disk refuses is a TransactionException, whose text may otherwise quote a key.
+        if reason := next((each for each in _DISK_FULL if each in message), None):
+            return Failure(type(error).__name__, message=reason, about_statement=True)
         # While rows stream, DuckDB's errors arrive as Arrow's, with their kind only in the text.
         named = re.match(r"([A-Za-z ]{2,30}) Error: ", message)
         kind = getattr(duckdb, f"{named[1].title().replace(' ', '')}Exception", None) if named else None
@@ -271,8 +274,35 @@ def _turn(path: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             log.info("Waiting for another task to finish with %s", path)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            if any(
+                locks for other, locks in list(_turns.items()) if other != holder and other[1:] == holder[1:]
+            ):
+                _wait_for_second(lock, path)
+            else:
+                fcntl.flock(lock, fcntl.LOCK_EX)
         yield
     finally:
         held.remove(lock)
         os.close(lock)
+
+
+def _wait_for_second(lock: int, path: Path) -> None:
+    """Wait for a file while holding another, but not for ever: its holder may be waiting for ours."""
+    try:
+        _patience(tenacity.retry_if_exception_type(BlockingIOError))(
+            fcntl.flock, lock, fcntl.LOCK_EX | fcntl.LOCK_NB
+        )
+    except BlockingIOError:
+        raise WarehouseError(
+            f"{path} is still in use, perhaps by a task that waits for this one's other DuckDB file. "
+            "Run the two one after the other"
+        ) from None
+
+
+def _patience(retry: tenacity.retry_base) -> tenacity.Retrying:
+    return tenacity.Retrying(
+        retry=retry,
+        wait=tenacity.wait_exponential(0.05, max=5),
+        stop=tenacity.stop_after_delay(OUTSIDER_WAIT_SECONDS),
+        reraise=True,
+    )

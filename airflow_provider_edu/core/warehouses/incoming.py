@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
+from airflow_provider_edu.core.records.strings import joined
 from airflow_provider_edu.core.records.types import as_text
 from airflow_provider_edu.core.warehouses.columns import JSON, TIME, TIMESTAMP, TIMESTAMPTZ, decimal_type
 from airflow_provider_edu.exceptions import CheckError
 
+_NUL_IN_JSON = r"(?:^|[^\\])(?:\\\\)*\\u0000"
 _WIDER = {
     **dict.fromkeys([pa.null(), pa.large_string(), pa.string_view()], pa.string()),
     **dict.fromkeys([pa.large_binary(), pa.binary_view()], pa.binary()),
@@ -29,10 +32,11 @@ class Incoming:
 
     :param reader: Their source.
     :param max_precision: The most digits in the warehouse's decimals. Wider ones are stored as text.
+    :param stores_nul: Whether its text may hold a NUL character.
     """
 
-    def __init__(self, reader: pa.RecordBatchReader, max_precision: int) -> None:
-        self._reader = reader
+    def __init__(self, reader: pa.RecordBatchReader, max_precision: int, stores_nul: bool) -> None:
+        self._reader, self._stores_nul = reader, stores_nul
         self.schema = pa.schema(
             field.with_type(_storable(field.type, max_precision)) for field in reader.schema
         )
@@ -51,6 +55,8 @@ class Incoming:
                 if batch.num_rows:
                     self.count += batch.num_rows
                     arrays = list(map(_convert, batch.columns, self.schema))
+                    if not self._stores_nul:
+                        _refuse_nul(arrays, self.schema.names)
                     yield pa.RecordBatch.from_arrays(arrays, schema=schema)
         except GeneratorExit:
             raise
@@ -78,6 +84,18 @@ def _storable(arrow_type: pa.DataType, max_precision: int) -> pa.DataType:
         fits = arrow_type.precision <= max_precision and decimal_type(arrow_type.precision, arrow_type.scale)
         return fits or pa.string()
     return pa.binary() if types.is_fixed_size_binary(arrow_type) else _WIDER.get(arrow_type, arrow_type)
+
+
+def _refuse_nul(arrays: list[pa.Array], names: list[str]) -> None:
+    # The server's own error names neither the cause, in JSON, nor a column whose name needs quotes.
+    for array, name in zip(arrays, names, strict=True):
+        if (array.type == pa.string() and not joined(array).min(initial=1)) or (
+            array.type == JSON and pc.any(pc.match_substring_regex(array.storage, _NUL_IN_JSON)).as_py()
+        ):
+            raise CheckError(
+                f"Column {name!r} has a NUL character, which this warehouse can't store. "
+                "Remove it from the source, or set the File's encoding if it is UTF-16"
+            )
 
 
 def _convert(array: pa.Array, field: pa.Field) -> pa.Array:

@@ -33,6 +33,7 @@ _SCHEMA = pa.schema(
         "loaded_at": TIMESTAMPTZ,
     }
 )
+_FIRST_ID = "SPLIT_PART(load_id, '#', 1)"
 _MAX_TEXT_BYTES = 65_535  # Redshift's limit.
 _STATEMENT_CHARACTERS = 500_000  # Snowflake advises against statements of over 1 MB.
 
@@ -99,6 +100,11 @@ class Ledger:
         """Return the entries of one load."""
         return self._entries(self._where(load_id=load_id))
 
+    def tries(self, load_id: str) -> list[LedgerEntry]:
+        """Return the entries of a load and of its later tries, whose ids add ``#`` and a number."""
+        first = self.warehouse.syntax.literal(load_id.partition("#")[0])
+        return self._entries(f"{self._where()} AND {_FIRST_ID} = {first}")
+
     def history(self, feed: str | None = None, scope: Mapping[str, Any] | None = None) -> list[LedgerEntry]:
         """Return every entry, oldest first, or those of one feed or scope."""
         return self._entries(self._where(feed=feed, scope=_scope_text(scope)))
@@ -142,11 +148,35 @@ class Ledger:
             for start in range(0, len(rows), step):
                 warehouse.run(f"INSERT INTO {into} VALUES {', '.join(rows[start : start + step])}")
 
+    def has_entries(self) -> bool:
+        """Tell whether the table has entries that this login could remove. The ledger may be another's."""
+        return (
+            self.exists()
+            and self.warehouse.may_delete_from(self.table)
+            and self.warehouse.any_in(self._where())
+        )
+
+    def void(self) -> None:
+        """Remove every entry, as part of the transaction that replaces all the table's rows."""
+        self.warehouse.run(f"DELETE FROM {self._where()}")
+
+    def void_emptied(self, apart_from: Sequence[LedgerEntry]) -> None:
+        """
+        Remove the entries of loads whose rows are gone, before the empty table is filled and hides that.
+
+        Feeds and incremental loads keep theirs, which later runs read. So does the load that fills it: its
+        tries are numbered after a ``#``, and are found by counting.
+        """
+        stale = f"{self._where()} AND rows_loaded > 0 AND feed IS NULL AND cursor_value IS NULL"
+        own = {entry.load_id.partition("#")[0] for entry in apart_from}
+        others = f" AND {_FIRST_ID} NOT IN {self.warehouse.syntax.literal(own)}" if own else ""
+        self.warehouse.run(f"DELETE FROM {stale}{others}")
+
     def forget(self) -> None:
         """Remove the entries of a table that is gone, so that its files can be loaded again."""
-        # Read before looking at the table: a load that creates it meanwhile must keep its entries.
-        if self.exists() and (found := self.warehouse.rows(f"SELECT MAX(loaded_at) FROM {self._where()}")):
-            [(latest,)] = found
+        if self.has_entries():
+            # Read before looking at the table: a load that creates it meanwhile must keep its entries.
+            [(latest,)] = self.warehouse.rows(f"SELECT MAX(loaded_at) FROM {self._where()}")
             if latest and not self.warehouse.columns_of(self.subject):
                 until = self.warehouse.syntax.literal(latest)
                 self.warehouse.run(f"DELETE FROM {self._where()} AND loaded_at <= {until}")

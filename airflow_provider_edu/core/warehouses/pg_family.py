@@ -58,6 +58,10 @@ class PostgresFamily(Warehouse):
             f"WHERE attrelid = {self._oid(table)} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         )
 
+    def may_delete_from(self, table: Table) -> bool:
+        allowed = (f"has_table_privilege(oid, '{right}')" for right in ("SELECT", "DELETE"))
+        return self.any_in(f"pg_class WHERE oid = {self._oid(table)} AND {' AND '.join(allowed)}")
+
     def _has_schema(self, metadata: Metadata) -> bool:
         return bool(self.count(f"pg_namespace WHERE nspname = {self._spelled(metadata.schema, '')}"))
 

@@ -26,7 +26,7 @@ from airflow_provider_edu.core.warehouses.errors import Failure
 from airflow_provider_edu.core.warehouses.numerics import with_decimals
 from airflow_provider_edu.core.warehouses.pg_family import PostgresFamily, numeric_type
 from airflow_provider_edu.core.warehouses.statements import Syntax
-from airflow_provider_edu.core.warehouses.streams import recast
+from airflow_provider_edu.core.warehouses.streams import recast, tuples
 from airflow_provider_edu.exceptions import WarehouseError, needs_extra
 from airflow_provider_edu.model import Table
 
@@ -57,6 +57,7 @@ class Postgres(PostgresFamily):
     syntax = Syntax(binary="DECODE('{}', 'hex')")
     max_name_bytes = 63
     max_precision = 76
+    stores_nul = False
     writes_in_one_transaction = True
     sql_types = {**SQL_TYPES, JSON: "JSONB"}
 
@@ -132,8 +133,7 @@ class Postgres(PostgresFamily):
         return AdbcRecordBatchReader._import_from_c(stream.address)
 
     def _rows(self, statement: str) -> list[tuple[Any, ...]]:
-        found = self._reader(statement, copy=False).read_all()
-        return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
+        return list(tuples(self._reader(statement, copy=False).read_all().to_batches()))
 
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
         described = pa.schema(self._wait(self._prepared(statement).execute_schema))

@@ -64,7 +64,9 @@ _DETOURS = {
 class Redshift(PostgresFamily):
     """A Redshift database, provisioned or serverless."""
 
-    syntax = Syntax(backslash_escapes=True)
+    syntax = Syntax(
+        backslash_escapes=True, runs_alone=r"^\w+ (DATABASE|EXTERNAL)\b|^ALTER TABLE .*\b(ALTER|APPEND)\b"
+    )
     max_name_bytes = 127
     sizes_text_in_bytes = True
     sql_types = {
@@ -100,8 +102,7 @@ class Redshift(PostgresFamily):
     def _fetch(self, statement: str) -> pa.RecordBatchReader | None:
         words = self.syntax.words(statement)
         verb = self.syntax.verb(statement)
-        if verb in ("BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT"):
-            self._user_began = verb in ("BEGIN", "START")
+        self._user_began = self.syntax.is_open_after(statement, self._user_began)
         if verb not in ("SELECT", "WITH") or words & {"INTO", "UPDATE", "DELETE"}:
             cursor = self._execute(statement)
             return _reader(cursor, iter([cursor.fetchall()])) if cursor.description else None

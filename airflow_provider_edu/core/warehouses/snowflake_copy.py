@@ -63,6 +63,12 @@ class CopyInto(ServerRows):
         return sum(self.loaded.values())
 
 
+def stage_folder(warehouse: Warehouse, stage: str) -> str:
+    """Return the address of the folder that a stage stands for. Its name is as SQL spells it."""
+    [(url,)] = warehouse.rows(f"SELECT GET_STAGE_LOCATION({warehouse.syntax.literal(f'@{stage}')})")
+    return str(url).rstrip("/") + "/"
+
+
 def parquet_value(name: str, column: StoredColumn) -> str:
     """Spell a Parquet file's column with the type of a table's."""
     value = f"$1:{quoted(name)}"

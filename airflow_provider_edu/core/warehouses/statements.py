@@ -20,6 +20,11 @@ _COMMAND = re.compile(
     "ALTER|ANALYZE|ATTACH|BEGIN|CHECKPOINT|COMMENT|COMMIT|CREATE|DELETE|DETACH|DROP|GRANT|INSERT|LOAD|MERGE|"
     "RESET|REVOKE|ROLLBACK|SET|START|TRUNCATE|UNSET|UPDATE|USE|VACUUM"
 )
+_BEGINS, _ENDS = {"BEGIN", "START"}, {"COMMIT", "END", "ROLLBACK", "ABORT"}
+_TRANSACTIONAL = re.compile(
+    "ALTER|ANALYZE|COMMENT|COPY|CREATE|DELETE|DROP|GRANT|INSERT|LOCK|MERGE|REVOKE|SELECT|SET|TRUNCATE|UPDATE|"
+    "USE|WITH"
+)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _PLAIN_STRING = r"'[^']*+(?:''[^']*+)*+'?"
 _ESCAPED_STRING = r"'[^'\\]*+(?:(?:''|\\.)[^'\\]*+)*+'?"
@@ -36,6 +41,7 @@ class Syntax:
     :param quoted_name: A pattern for a name in quotes.
     :param dollar_tag: A pattern for what may stand between the dollars that open a string.
     :param binary: The literal for bytes, with ``{}`` for their hexadecimal digits.
+    :param runs_alone: A pattern for the words, in upper case, of a statement that a transaction refuses.
     """
 
     backslash_escapes: bool = False
@@ -44,6 +50,7 @@ class Syntax:
     quoted_name: str = r'"[^"]*"?'
     dollar_tag: str = r"(?:[^\W\d]\w*)?"
     binary: str = "FROM_HEX('{}')"
+    runs_alone: str = r"\bCONCURRENTLY\b|^\w+ (DATABASE|SUBSCRIPTION|SYSTEM|TABLESPACE|TYPE)\b"
 
     @cached_property
     def _token(self) -> re.Pattern[str]:
@@ -100,6 +107,28 @@ class Syntax:
     def words(self, statement: str) -> set[str]:
         """Return a statement's bare words, in upper case."""
         return {text.upper() for kind, text in self.tokens(statement) if kind == "word"}
+
+    def qualifiers(self, sql: str, name: str) -> set[str]:
+        """Return what stands before the dot wherever SQL has a name, in lower case, or "" if nothing does."""
+        pieces = [
+            text.lower()[1:-1].replace('""', '"') if kind == "name" else text.lower()
+            for kind, text in self.tokens(sql)
+            if kind not in ("space", "comment")
+        ]
+        places = (index for index, piece in enumerate(pieces) if piece == name.lower())
+        return {pieces[index - 2] if index > 1 and pieces[index - 1] == "." else "" for index in places}
+
+    def is_open_after(self, statement: str, was_open: bool) -> bool:
+        """Tell whether a transaction is open after a statement."""
+        verb = self.verb(statement)
+        if verb == "ROLLBACK" and "TO" in self.words(statement):
+            return was_open
+        return verb in _BEGINS or (was_open and verb not in _ENDS)
+
+    def fits_transaction(self, statement: str) -> bool:
+        """Tell whether a statement is of a kind that can share a transaction with others."""
+        words = " ".join(text.upper() for kind, text in self.tokens(statement) if kind == "word")
+        return bool(_TRANSACTIONAL.fullmatch(self.verb(statement))) and not re.search(self.runs_alone, words)
 
     def is_command(self, statement: str) -> bool:
         """Tell whether a statement has no result, though a database may answer with a count or a status."""

@@ -6,7 +6,7 @@ import io
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -67,7 +67,7 @@ def settled(
     def narrowing() -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for types, array in zip(choices, batch.columns, strict=True):
-                while len(types) > 1 and not _holds(types[0], array):
+                while len(types) > 1 and not holds(types[0], array):
                     del types[0]
             yield batch
 
@@ -106,7 +106,14 @@ def send_as_parquet(rows: pa.RecordBatchReader, send: Callable[[str, bytes], T])
     return [sent.result() for sent in sending]
 
 
-def _holds(arrow_type: pa.DataType, array: pa.Array) -> bool:
+def tuples(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
+    """Yield the rows of a small result as Python's values."""
+    for batch in batches:
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def holds(arrow_type: pa.DataType, array: pa.Array) -> bool:
+    """Tell whether a type holds all of an array's values."""
     try:
         array.cast(arrow_type)
     except pa.ArrowException:

@@ -57,6 +57,8 @@ class Write:
     before_publish: Callable[[int, int], None] | None = None
     record: Callable[[], Sequence[LedgerEntry]] | None = None
     _stages: list[str] = field(default_factory=list, init=False)
+    _has_entries: bool = field(default=False, init=False)
+    _reads_itself: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         self.target = self.warehouse.identifier(self.table)
@@ -67,13 +69,17 @@ class Write:
         warehouse = self.warehouse
         with self._session() as existing:
             if isinstance(source, Table | Query):
-                stage = self.stage_query(self._select(source))
+                query = self._select(source)
+                self._reads_itself = self._has_entries and warehouse.reads(
+                    getattr(source, "sql", query), self.table
+                )
+                stage = self.stage_query(query)
                 self._check_names(stage.columns, existing)
             elif isinstance(source, ServerRows):
                 stage = self._empty_stage(self._columns_for(source.schema, existing))
                 stage.count = source.fill(warehouse, stage)
             else:
-                rows = Incoming(source, warehouse.max_precision)
+                rows = Incoming(source, warehouse.max_precision, warehouse.stores_nul)
                 columns = self._columns_for(rows.schema, existing)
                 if self._can_skip_stage(columns, existing):
                     return self._write_directly(rows, columns, existing)
@@ -100,6 +106,7 @@ class Write:
             try:
                 if not (existing := warehouse.columns_of(self.table)):
                     self.ledger.forget()
+                self._has_entries = bool(existing) and self.ledger.has_entries()
                 yield existing
             except BaseException:
                 if not warehouse.in_transaction:
@@ -158,13 +165,13 @@ class Write:
         )
 
     def _write_directly(self, rows: Incoming, columns: Columns, existing: Columns) -> int:
-        replaced = self._count_replaced(existing)
+        replaced, was_emptied = self._count_replaced(existing), self._was_emptied()
         if existing:
             self._delete_replaced(existing)
         else:
             self.warehouse.create(self.table, columns)
         self.warehouse.load(self.table, [(existing or columns)[key] for key in columns], rows)
-        self.ledger.add(self._approve(rows.count, replaced))
+        self._note(self._approve(rows.count, replaced), was_emptied)
         return rows.count
 
     def _create_stage(self, definition: str) -> Table:
@@ -208,8 +215,8 @@ class Write:
     def _replace(self, stage: Stage, existing: Columns, entries: Sequence[LedgerEntry]) -> None:
         warehouse = self.warehouse
         if warehouse.writes_in_one_transaction:
-            warehouse.replace(self.table, existing, stage)
-            self.ledger.add(entries)
+            with self._publishing(entries):
+                warehouse.replace(self.table, existing, stage)
             return
         if not existing:
             self.warehouse.create(self.table, stage.columns)
@@ -247,10 +254,24 @@ class Write:
     def _publishing(self, entries: Sequence[LedgerEntry]) -> Iterator[None]:
         with self.warehouse.transaction():
             if not self.warehouse.writes_in_one_transaction:
-                self.warehouse.lock(self.table, self.ledger.table if entries else None)
+                self.warehouse.lock(self.table, self.ledger.table if entries or self._has_entries else None)
                 self.ledger.refuse_repeat(entries)
+            was_emptied = self._was_emptied()
             yield
-            self.ledger.add(entries)
+            self._note(entries, was_emptied)
+
+    def _was_emptied(self) -> bool:
+        return self._has_entries and not self.warehouse.any_in(self.target)
+
+    def _note(self, entries: Sequence[LedgerEntry], was_emptied: bool) -> None:
+        """Add the entries, and void those whose rows are gone, so that a cleared task loads again."""
+        # A table that is rebuilt from itself, as to remove repeats, still has the rows of its loads.
+        replaces_all = self.mode in (Replace(), ReplaceScope()) and not self._reads_itself
+        if self._has_entries and replaces_all and not entries:
+            self.ledger.void()
+        elif was_emptied:
+            self.ledger.void_emptied(apart_from=entries)
+        self.ledger.add(entries)
 
     def _insert(self, stage: Stage, columns: Columns) -> None:
         into = names(columns[key] for key in stage.columns)
@@ -261,15 +282,9 @@ class Write:
         if not columns or isinstance(self.mode, Append | Merge):
             return None
         mode = self.mode if isinstance(self.mode, ReplaceScope) else ReplaceScope()
-        conditions = [f"({mode.condition}\n)"] if mode.condition else []
-        for name, value in mode.scope.items():
-            column = columns.get(name.lower())
-            if column is None:
-                return None
-            # Against a number, DuckDB and Snowflake would take the codes 0123 and 123 for the same.
-            literal = self.warehouse.syntax.literal(str(value) if column.is_text else value)
-            conditions.append(f"{column.sql} IS NULL" if value is None else f"{column.sql} = {literal}")
-        return f"{self.target} WHERE {' AND '.join(conditions)}" if conditions else self.target
+        if any(name.lower() not in columns for name in mode.scope):
+            return None
+        return self.warehouse.rows_in(self.table, columns, mode)
 
     def _count_replaced(self, columns: Columns) -> int:
         rows = self._replaced(columns)

@@ -1,3 +1,4 @@
+import datetime as dt
 from datetime import date
 from decimal import Decimal
 
@@ -8,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_provider_edu.core.frames import pack, to_arrow, to_frame, unpack
+from airflow_provider_edu import File
+from airflow_provider_edu.core.frames import open_for_frame, pack, to_arrow, to_frame, unpack
 from airflow_provider_edu.exceptions import ConfigurationError
 
 
@@ -68,3 +70,47 @@ def test_packing_gives_the_same_frame_back(frame):
 def test_a_change_of_case_never_loses_a_column():
     with pytest.raises(ConfigurationError, match="differ only in case"):
         to_frame(pa.table({"a": [1], "A": [2]}), "pandas", "lower")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [dt.date(2026, 1, 1), dt.datetime(2026, 1, 1, 5)],
+        [dt.datetime(2026, 1, 1), dt.datetime(2026, 1, 1, tzinfo=dt.UTC)],
+        [dt.time(1, tzinfo=dt.UTC), None],
+        ["a", b"b"],
+        [1.5, True],
+        ["Marker\ud800"],
+    ],
+)
+def test_values_that_arrow_would_change_are_refused(values):
+    frame = pd.DataFrame({"c": pd.Series(values, dtype=object)})
+    for convert in (to_arrow, lambda it: pack(it, int)):
+        with pytest.raises(ConfigurationError, match="column 'c'"):
+            convert(frame)
+
+
+def test_periods_and_bands_are_their_labels():
+    frame = pd.DataFrame({"month": pd.period_range("2026-01", periods=2, freq="M"), "score": [1, 9]})
+    frame["band"] = pd.cut(frame.score, [0, 5, 10])
+    assert to_arrow(frame).to_pylist()[0] == {"month": "2026-01", "score": 1, "band": "(0, 5]"}
+    totals = frame.groupby("band", observed=True).score.sum()
+    assert to_arrow(totals).to_pydict() == {"band": ["(0, 5]", "(5, 10]"], "score": [1, 9]}
+    assert unpack(pack(totals, int)).to_dict() == {"(0, 5]": 1, "(5, 10]": 9}
+
+
+def test_a_files_frame_has_its_headers_as_written_and_a_loads_types(tmp_path):
+    (tmp_path / "a.csv").write_text("Student ID,Score,Score,,# Tested,% Tested\n007,1,2,x,3,4\n")
+    (tmp_path / "b.csv").write_text("student_id,Score,Score,,% Tested,# Tested\n008,1,2,x,6,5\n")
+    (tmp_path / "c.ndjson").write_text('{"Name": {"First": "a"}}\n{"Name": null, "A b": 1, "a B": 2}\n')
+    with open_for_frame(File(f"{tmp_path}/*.csv")) as rows:
+        assert rows.read_all().to_pydict() == {
+            "Student ID": ["007", "008"],
+            "Score": [1, 1],
+            "Score_2": [2, 2],
+            "column_4": ["x", "x"],
+            "# Tested": [3, 5],
+            "% Tested": [4, 6],
+        }
+    with open_for_frame(File(f"{tmp_path}/c.ndjson")) as rows:
+        assert rows.read_all().to_pydict() == {"Name_First": ["a", None], "A b": [None, 1], "a B": [None, 2]}

@@ -95,6 +95,6 @@ def test_other_runs_tables_stay_until_they_expire_and_their_run_has_ended(
     assert set(duck_db.tables()) == {expired, cleared, other_dags, recent}
 
     with create_session() as session:
-        session.merge(cleared_run).set_state("running")
+        session.get(type(cleared_run), cleared_run.id).set_state("running")
     _, latest = failed_run(9)
     assert set(duck_db.tables()) == {cleared, other_dags, recent, latest}

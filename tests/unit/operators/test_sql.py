@@ -161,3 +161,41 @@ def test_shared_references_are_rendered_per_task_and_announce_their_asset(run_ta
     with create_session() as session:
         events = session.scalars(select(AssetEvent).where(AssetEvent.source_dag_id == run.dag.dag_id))
         assert {event.uri for event in events} == {"x-edu+table://duckdb/all"}
+
+
+def test_several_statements_commit_together_or_not_at_all(run_tasks, any_db):
+    any_db("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)")
+    run = run_tasks(
+        """
+        def raw(name, text):
+            return aql.run_raw_sql(lambda: text, task_id=name, conn_id=conn, results_format="list")()
+
+        raw("whole", "CREATE TABLE u (n INT); INSERT INTO u VALUES (2); SELECT n FROM u")
+        raw("half", "DELETE FROM t; INSERT INTO t SELECT n FROM missing")
+        raw("open", "BEGIN; INSERT INTO t VALUES (3)")
+        """,
+        failing=["half", "open"],
+        conn=any_db.conn_id,
+    )
+    assert (any_db.rows("t"), any_db.rows("u"), run.xcom("whole")) == ([(1,)], [(2,)], [(2,)])
+    assert "without a COMMIT" in str(run.errors["open"])
+
+
+def test_filters_and_tests_see_the_real_values(run_tasks, postgres_conn):
+    run = run_tasks(
+        """
+        def raw(name, text, *args):
+            options = {"task_id": name, "conn_id": "postgres", "results_format": "list"}
+            aql.run_raw_sql(lambda a=None, b=None, c=None: text, **options)(*args)
+
+        values = "{{ a | int }}, {{ b | lower }}, {{ c | map('upper') | join(' || ') }}"
+        values += "{% if a is string and 'BR' in b %}, 1{% endif %}"
+        raw("filters", f"SELECT {values}", "5", "O'BR", ["x", "y"])
+        raw("attribute", "SELECT {{ a.name }}", Table("t"))
+        raw("time", "SELECT TIME '01:00'")
+        raw("alone", "CREATE TABLE t (n INT); VACUUM t; CREATE INDEX CONCURRENTLY i ON t (n)")
+        """,
+        failing=["attribute", "time"],
+    )
+    assert run.xcom("filters") == [(5, "o'br", "XY", 1)]
+    assert all(isinstance(error, ConfigurationError) for error in run.errors.values())

@@ -95,3 +95,12 @@ def test_merge_options(run_tasks, duck_db, pg_db):
     assert pg_db.rows("ignored") == [(1, "had", 2, "kept"), (2, "added", 1, None)]
     assert pg_db.rows("refused") == [(1, "had", 2, "kept")]
     assert "needs a key" in str(run.errors["keyless"])
+
+
+def test_a_merge_into_another_warehouse_names_new_columns_as_a_load_does(run_tasks, duck_db, pg_db):
+    pg_db('CREATE TABLE s AS SELECT 1 AS "Student ID", 2 AS "Score"')
+    run_tasks("""
+        key = {"target_conflict_columns": ["Student ID"], "if_conflicts": "update"}
+        aql.merge(source_table=Table("s", "postgres"), target_table=Table("t", "duckdb"), **key)
+    """)
+    assert duck_db.read("t") == [{"student_id": 1, "score": 2}]

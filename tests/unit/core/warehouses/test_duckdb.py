@@ -1,3 +1,4 @@
+import fcntl
 import subprocess
 import sys
 import time
@@ -99,3 +100,14 @@ def test_an_error_late_in_a_stream_holds_no_value(duckdb_conn):
     with open_warehouse(duckdb_conn) as warehouse, pytest.raises(WarehouseError, match="Conversion") as error:
         warehouse.query(sql).read_all()
     assert "Zebulon" not in str(error.value)
+
+
+def test_a_task_that_holds_one_file_does_not_wait_for_ever_for_another(
+    duckdb_conn, add_connection, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("airflow_provider_edu.core.warehouses.duckdb.OUTSIDER_WAIT_SECONDS", 0.1)
+    other = add_connection("other", conn_type="duckdb", host=str(tmp_path / "other.duckdb"))
+    with (tmp_path / "other.duckdb.lock").open("w") as theirs, open_warehouse(duckdb_conn):
+        fcntl.flock(theirs, fcntl.LOCK_EX)
+        with pytest.raises(WarehouseError, match="still in use"), open_warehouse(other):
+            pass

@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowTaskTimeout
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.core.warehouses.columns import StoredColumn
 from airflow_provider_edu.core.warehouses.modes import Append, Merge, Replace
-from airflow_provider_edu.exceptions import ConfigurationError, WarehouseError
+from airflow_provider_edu.exceptions import CheckError, ConfigurationError, WarehouseError
 from airflow_provider_edu.model import Metadata, Table
 
 T = Table("t")
@@ -173,3 +173,20 @@ def test_extras_reach_the_server_and_a_failed_login_hides_the_password(add_conne
     with pytest.raises(WarehouseError, match='"absent" does not exist') as error, open_warehouse(wrong):
         pass
     assert postgres_fields["password"] not in str(error.value)
+
+
+def test_a_nul_character_is_named_with_its_column(postgres_conn):
+    with open_warehouse(postgres_conn) as warehouse:
+        for values in (["Marker\0"], [["Marker\\\0"]]):
+            with pytest.raises(CheckError, match="'Full Name' has a NUL character"):
+                warehouse.write(Table("t"), pa.table({"Full Name": values}).to_reader(), Replace())
+        assert warehouse.write(Table("t"), pa.table({"v": [["\\u0000"]]}).to_reader(), Replace()) == 1
+
+
+def test_another_logins_ledger_does_not_stop_a_replace(postgres_conn):
+    role = f"analyst_{uuid.uuid4().hex}"
+    with open_warehouse(postgres_conn) as warehouse:
+        warehouse.ledger(Table("t")).create()
+        warehouse.execute(f"CREATE ROLE {role}; GRANT CREATE ON SCHEMA public TO {role}; SET ROLE {role}")
+        for _ in range(2):
+            assert warehouse.write(Table("t"), pa.table({"n": [1]}).to_reader(), Replace()) == 1
