@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_edu._flags import as_path
+
 if TYPE_CHECKING:
     from airflow_provider_edu.core.keypairs import KeyPair
 
@@ -40,7 +42,7 @@ def rotate_keypair(
 def _key_pair(user: str, folder: str) -> "KeyPair":
     from airflow_provider_edu.core.keypairs import KeyPair
 
-    return KeyPair(str(user), str(folder))
+    return KeyPair(str(user), as_path(folder, "key folder's"))
 
 
 def _describe(keys: "KeyPair", **more: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -21,7 +21,8 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes, Pub
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from airflow_provider_edu.exceptions import ConfigurationError
-from airflow_provider_edu.hooks.snowflake_user import (
+from airflow_provider_edu.hooks.disk import disk_errors
+from airflow_provider_edu.hooks.support.snowflake_user import (
     SLOTS,
     SnowflakeUser,
     open_user,
@@ -119,14 +120,16 @@ class KeyPair:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(self.folder / f".{self.user}.lock", "ab", opener=_privately) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with ExitStack() as held:
+            with disk_errors(self.folder):
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock = held.enter_context(open(self.folder / f".{self.user}.lock", "ab", opener=_privately))
+                fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
     def _write(self, path: Path, content: bytes) -> None:
         draft = self.folder / f".{self.user}.draft"
-        with open(draft, "wb", opener=_privately) as file:
+        with disk_errors(path), open(draft, "wb", opener=_privately) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -153,7 +156,8 @@ def _generate() -> bytes:
 
 def _load(path: Path) -> PrivateKeyTypes:
     try:
-        return serialization.load_pem_private_key(path.read_bytes(), password=None)
+        with disk_errors(path):
+            return serialization.load_pem_private_key(path.read_bytes(), password=None)
     except (TypeError, ValueError):
         raise ConfigurationError(
             f"{path} is not a PEM private key without a passphrase. Decrypt it, or move it away."

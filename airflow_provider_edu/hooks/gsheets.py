@@ -24,8 +24,8 @@ from airflow_provider_edu.exceptions import (
     TransientError,
     listing,
 )
-from airflow_provider_edu.hooks.keys import private_key_pem, read_key_file
 from airflow_provider_edu.hooks.retrying import TIMEOUT_SECONDS, retry
+from airflow_provider_edu.hooks.support.keys import private_key_pem, read_key_file
 from airflow_provider_edu.hooks.support.sessions import check_reply, reaching
 
 #: Google refills its quotas each minute, so a request must be able to wait out several refills.

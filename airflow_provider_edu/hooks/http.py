@@ -4,11 +4,9 @@ What the provider's HTTP clients share.
 A URL may hold a token, so none reaches a log or an error: callers say in words what they were doing.
 """
 
-import logging
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import httpx
@@ -23,6 +21,7 @@ from airflow_provider_edu.exceptions import (
     TransientError,
 )
 from airflow_provider_edu.hooks import retrying
+from airflow_provider_edu.hooks.support.quiet import quietly
 
 _ERRORS: dict[int, type[ServiceError]] = {
     401: LoginError,
@@ -31,11 +30,6 @@ _ERRORS: dict[int, type[ServiceError]] = {
     409: AlreadyExistsError,
     410: NotFoundError,
 }
-
-# These loggers print whole URLs and headers. Other users of httpx in the process keep their logs.
-_in_our_request = ContextVar("in_our_request", default=False)
-for _name in ("httpx", "httpcore.http11", "httpcore.proxy"):
-    logging.getLogger(_name).addFilter(lambda record: not _in_our_request.get())
 
 
 def new_client(**options: Any) -> httpx.Client:
@@ -51,9 +45,9 @@ def requesting(what: str) -> Iterator[None]:
 
     :param what: Begins an error's message, such as ``Downloading a.csv``.
     """
-    token = _in_our_request.set(True)
     try:
-        yield
+        with quietly():
+            yield
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
         raise ConfigurationError(f"{what}: the address is not a valid http(s) URL") from None
     except httpx.TimeoutException:
@@ -66,8 +60,6 @@ def requesting(what: str) -> Iterator[None]:
         raise TransientError(f"{what}: the connection failed ({reason})") from None
     except httpx.HTTPError as error:
         raise ServiceError(f"{what}: {type(error).__name__}") from None
-    finally:
-        _in_our_request.reset(token)
 
 
 def check_status(response: httpx.Response, what: str, detail: str = "") -> None:

@@ -1,8 +1,6 @@
 """Reads AWS Systems Manager's Parameter Store by path."""
 
-import logging
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
@@ -16,6 +14,7 @@ from airflow_provider_edu.exceptions import (
     TransientError,
 )
 from airflow_provider_edu.hooks.retrying import TRANSIENT_STATUSES, retry
+from airflow_provider_edu.hooks.support.quiet import quietly
 
 _ERRORS: dict[str, type[Exception]] = {
     "ThrottlingException": TransientError,
@@ -25,11 +24,6 @@ _ERRORS: dict[str, type[Exception]] = {
     "ExpiredTokenException": LoginError,
     "ValidationException": ConfigurationError,
 }
-
-# At debug level these print the decrypted reply and the session's token.
-_in_our_request = ContextVar("in_our_request", default=False)
-for _name in ("botocore.parsers", "botocore.auth", "botocore.endpoint"):
-    logging.getLogger(_name).addFilter(lambda record: not _in_our_request.get())
 
 
 class ParameterStore:
@@ -60,9 +54,10 @@ class ParameterStore:
             options["NextToken"] = page["NextToken"]
 
     def _page(self, path: str, options: dict[str, Any]) -> dict[str, Any]:
-        what, token = f"Reading {path} in Parameter Store", _in_our_request.set(True)
+        what = f"Reading {path} in Parameter Store"
         try:
-            return self._connect().get_parameters_by_path(Path=path, MaxResults=10, **options)
+            with quietly():
+                return self._connect().get_parameters_by_path(Path=path, MaxResults=10, **options)
         except aws.ClientError as error:
             code, status = (
                 error.response["Error"]["Code"],
@@ -78,5 +73,5 @@ class ParameterStore:
             raise TransientError(f"{what}: the connection failed ({type(error).__name__})") from None
         except (aws.NoCredentialsError, aws.NoRegionError, aws.ProfileNotFound) as error:
             raise ConfigurationError(f"{what}: {error}") from None
-        finally:
-            _in_our_request.reset(token)
+        except aws.BotoCoreError as error:
+            raise ConfigurationError(f"{what}: {type(error).__name__}. Check the AWS settings") from None

@@ -8,7 +8,7 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_provider_edu.exceptions import EduError, TransientError
-from airflow_provider_edu.triggers._serializing import serialized
+from airflow_provider_edu.triggers._common import in_own_thread, serialized
 
 
 class AdeManifestTrigger(BaseTrigger):
@@ -34,7 +34,7 @@ class AdeManifestTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         try:
-            while not await asyncio.to_thread(self._look):
+            while not await in_own_thread(self._look):
                 await asyncio.sleep(self.poll_interval)
         except EduError as error:
             yield TriggerEvent({"error": str(error)})

@@ -15,7 +15,7 @@ from airflow.triggers.base import BaseEventTrigger, BaseTrigger, TriggerEvent
 
 from airflow_provider_edu.exceptions import ConfigurationError, EduError, LoginError, TransientError
 from airflow_provider_edu.model import File
-from airflow_provider_edu.triggers._serializing import serialized
+from airflow_provider_edu.triggers._common import in_own_thread, serialized
 
 if TYPE_CHECKING:
     from airflow_provider_edu.core.arrivals import Watch
@@ -67,7 +67,7 @@ class FileTrigger(BaseTrigger):
         while True:
             paths = wait = None
             try:
-                paths, wait = await asyncio.to_thread(watch.settled, self.min_count)
+                paths, wait = await in_own_thread(lambda: watch.settled(self.min_count))
             except TransientError as error:
                 self.log.warning("%s. Still waiting", error)
             except EduError as error:
@@ -142,7 +142,7 @@ class NewFileTrigger(BaseEventTrigger):
         """Outlast any error, since Airflow would start a failed watcher again at once, and for ever."""
         while True:
             try:
-                return await asyncio.to_thread(look)
+                return await in_own_thread(look)
             except LoginError as error:
                 self.log.error("%s. The watcher pauses until the connection is edited, or for hours", error)
                 refused, until = await self._credentials(), time.monotonic() + LOCKOUT_SECONDS

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_provider_edu.exceptions import TransientError
-from airflow_provider_edu.triggers._serializing import serialized
+from airflow_provider_edu.triggers._common import in_own_thread, serialized
 
 if TYPE_CHECKING:
     from airflow_provider_edu.hooks.salesforce import SalesforceHook
@@ -41,7 +41,7 @@ class SalesforceJobTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         wait = 0.25
-        while not (state := await asyncio.to_thread(self._look)):
+        while not (state := await in_own_thread(self._look)):
             await asyncio.sleep(wait := min(wait * 2, self.poll_interval))
         yield TriggerEvent({"job_id": self.job_id, "state": state})
 

@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 from airflow_provider_edu.core.salesforce.fields import Field
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.columns import StoredColumn, by_name, names
+from airflow_provider_edu.hooks.support.quiet import quietly
 from airflow_provider_edu.model import File, Table
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,8 @@ def locate(file: File) -> tuple[str, str | None]:
     bucket, _, key = file.path.removeprefix("s3://").partition("/")
     bucket = bucket or hook.conn_config.schema or ""
     try:
-        reply = hook.get_conn().head_bucket(Bucket=bucket)
+        with quietly():
+            reply = hook.get_conn().head_bucket(Bucket=bucket)
     except ClientError as refusal:  # A refusal names the region too.
         reply = refusal.response
     return f"s3://{bucket}/{key}", reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region")

@@ -28,6 +28,7 @@ from airflow_provider_edu.exceptions import (
 )
 from airflow_provider_edu.hooks import retrying
 from airflow_provider_edu.hooks.retrying import TRANSIENT_STATUSES, retry
+from airflow_provider_edu.hooks.support.quiet import quietly
 
 PART_BYTES = 8 << 20
 _PARTS_IN_FLIGHT = 6
@@ -81,7 +82,7 @@ class S3Store(Store):
             max_pool_connections=2 * self.workers,
             retries={"total_max_attempts": 1},
         )
-        with self._errors(""):
+        with self._errors(""), quietly():
             self._client = hook.get_session(hook.region_name).client(
                 "s3",
                 endpoint_url=hook.conn_config.get_service_endpoint_url("s3"),
@@ -134,6 +135,10 @@ class S3Store(Store):
         """Return an object's own metadata."""
         found = self._call("head_object", entry.path)["Metadata"]
         return {name.lower(): value for name, value in found.items()}
+
+    def tail(self, entry: Entry, size: int) -> bytes:
+        """Return an object's last bytes."""
+        return b"".join(self._get(entry, Range=f"bytes=-{size}"))
 
     def select(self, entry: Entry, expression: str) -> Iterator[bytes]:
         """Yield what S3 Select finds in a CSV object."""
@@ -230,7 +235,7 @@ class S3Store(Store):
 
     def _abort_unfinished(self, key: str) -> None:
         """Drop the parts that a killed attempt left, which no listing shows but the bill does."""
-        with suppress(ServiceError), self._errors(key):
+        with suppress(ServiceError), self._errors(key), quietly():
             for upload in self._client.list_multipart_uploads(Bucket=self.host, Prefix=key).get(
                 "Uploads", ()
             ):
@@ -244,7 +249,7 @@ class S3Store(Store):
 
     def _pages(self, **arguments: str) -> Iterator[dict[str, Any]]:
         def read() -> dict[str, Any]:
-            with self._errors(arguments["Prefix"]):
+            with self._errors(arguments["Prefix"]), quietly():
                 return self._client.list_objects_v2(Bucket=self.host, **arguments)
 
         while True:
@@ -254,7 +259,7 @@ class S3Store(Store):
             arguments["ContinuationToken"] = page["NextContinuationToken"]
 
     def _call(self, method: str, key: str, **arguments: Any) -> dict[str, Any]:
-        with self._errors(key):
+        with self._errors(key), quietly():
             return getattr(self._client, method)(Bucket=self.host, Key=key, **arguments)
 
     @contextmanager

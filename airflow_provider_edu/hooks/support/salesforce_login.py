@@ -15,8 +15,8 @@ from airflow.sdk.log import mask_secret
 from simple_salesforce import SalesforceAuthenticationFailed, SalesforceLogin
 
 from airflow_provider_edu.exceptions import ConfigurationError, LoginError
-from airflow_provider_edu.hooks.keys import private_key_pem, read_key_file
 from airflow_provider_edu.hooks.retrying import TRANSIENT_STATUSES, retry
+from airflow_provider_edu.hooks.support.keys import private_key_pem, read_key_file
 from airflow_provider_edu.hooks.support.sessions import check_reply, reaching
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from airflow_provider_edu.callables.snowflake_keypair import initial_keypair, rotate_keypair
-from airflow_provider_edu.exceptions import ConfigurationError, LoginError, WarehouseError
+from airflow_provider_edu.exceptions import ConfigurationError, LoginError, ServiceError, WarehouseError
 from airflow_provider_edu.hooks import retrying
 from tests.fakes.snowflake_users import ADMIN, SLOTS, User, public_der
 
@@ -226,3 +226,14 @@ def test_a_name_stays_a_name(name, folder):
     with pytest.raises(ConfigurationError, match="can't name both"):
         initial_keypair(name, folder)
     assert not folder.exists()
+
+
+def test_a_bad_folder_is_named_and_gets_no_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for blank in ("", None):
+        with pytest.raises(ConfigurationError, match="empty"):
+            initial_keypair("loader", blank)
+    (tmp_path / "file").touch()
+    with pytest.raises(ServiceError, match="file"):
+        initial_keypair("loader", tmp_path / "file")
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_provider_edu.exceptions import ConfigurationError
-from airflow_provider_edu.hooks.keys import private_key_pem, read_key_file
+from airflow_provider_edu.hooks.support.keys import private_key_pem, read_key_file
 
 
 @given(line_break=st.sampled_from(["\n", "\r\n", " ", "", "\\n", "\\r\\n", "\n    "]), encode=st.booleans())

@@ -56,5 +56,5 @@ def test_denial_and_a_bad_time_fail(sftp):
     sftp.server.denied = ("/in",)
     with pytest.raises(AccessDeniedError):
         sensor(sftp.file("in/")).poke({})
-    with pytest.raises(ConfigurationError, match="ISO time"):
+    with pytest.raises(ConfigurationError, match="newer_than must be a time"):
         sensor(sftp.file(), newer_than="yesterday").poke({})

@@ -3,6 +3,7 @@ from pkgutil import resolve_name
 
 import pytest
 
+from airflow_provider_edu.hooks import retrying
 from airflow_provider_edu.hooks.salesforce import SalesforceHook
 from airflow_provider_edu.triggers.salesforce import SalesforceJobTrigger
 
@@ -28,3 +29,11 @@ def test_it_fires_when_the_job_ends(salesforce, trigger, outcome):
 def test_a_kill_aborts_the_job(salesforce, trigger):
     asyncio.run(trigger.on_kill())
     assert salesforce.jobs[trigger.job_id].state == "Aborted"
+
+
+def test_it_outlasts_an_outage(salesforce, trigger, quick_retries):
+    async def states():
+        return [event.payload["state"] async for event in trigger.run()]
+
+    salesforce.fail(503, when="jobs/query", times=retrying.ATTEMPTS + 1)
+    assert asyncio.run(states()) == ["JobComplete"]

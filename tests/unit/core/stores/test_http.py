@@ -12,7 +12,7 @@ from airflow_provider_edu.exceptions import (
     FileChangedError,
     NotFoundError,
 )
-from tests.fakes.web import web_server
+from tests.fakes.web import FakeWeb
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -64,7 +64,7 @@ def test_compression_on_the_way_is_undone_but_a_gz_file_stays_one(web, disk):
 def test_credentials_go_to_the_connections_host_only(web, disk, add_connection):
     fields = {"host": web.url, "login": "me", "password": "web-secret", "extra": {"X-Key": "key-secret"}}
     conn_id = add_connection("web", conn_type="http", **fields)
-    with web_server() as other:
+    with FakeWeb() as other:
         other.files["/b.csv"] = b"abc"
         web.replies += [(302, {"Location": f"{other.url}/b.csv"})] * 2
         copy(File("http:///a.csv", conn_id), disk.file())
@@ -72,7 +72,8 @@ def test_credentials_go_to_the_connections_host_only(web, disk, add_connection):
             copy(File(f"{other.url}/b.csv", conn_id), disk.file())
     assert disk.get("a.csv") == b"abc"
     for server, sent in ((web, True), (other, False)):
-        assert [("X-Key" in got, "Authorization" in got) for _, got in server.requests] == [(sent, sent)] * 2
+        names = [("X-Key" in got.headers, "Authorization" in got.headers) for got in server.requests]
+        assert names == [(sent, sent)] * 2
 
 
 def test_it_is_read_only(web, disk):

@@ -79,3 +79,14 @@ def test_one_object_under_two_addresses_is_not_moved_onto_itself(s3, add_connect
             File(s3.url("in/"), s3.conn_id), File("s3:///in/", add_connection("twin", **s3.fields)), move=True
         )
     assert s3.get("in/a.csv") == b"a"
+
+
+def test_debug_logs_hold_neither_the_session_token_nor_a_row(s3, add_connection, tmp_path, caplog):
+    extra = {**s3.fields["extra"], "aws_session_token": "token-marker"}
+    conn_id = add_connection("s3_with_token", **{**s3.fields, "extra": extra})
+    (tmp_path / "a.csv").write_text("row-marker")
+    with caplog.at_level("DEBUG", "botocore"):
+        copy(File(f"{tmp_path}/a.csv"), File(s3.url("in/"), conn_id))
+        copy(File(s3.url("in/"), conn_id), File(f"{tmp_path}/back/"), move=True)
+    assert any(record.name.startswith("botocore") for record in caplog.records)
+    assert "-marker" not in caplog.text
