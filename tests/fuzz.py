@@ -25,8 +25,11 @@ from tests.offline import OFFLINE
 
 MARKER = "Zebulon"
 TEXTS = [MARKER, "Lee, Al", 'O"Neil', "a;b", "a|b", "two\nlines", "Zoë", "NA", "None", "*", "a\tb", "x\\"]
-ODD = ["007", "+358", "12E3", "-0", "1_0", "0x1F", "NaN", "inf", "1e999", "1,234", "9" * 19, "0.1" + "0" * 20 + "1",
-       "9007199254740993", "2021-02-30", "0000-00-00", "1/2/03", "١٢", "1.", "T", "2021-01-02 24:00:00"]  # fmt: skip
+ODD = [
+    *("007", "+358", "12E3", "-0", "1_0", "0x1F", "NaN", "inf", "1e999", "1,234", "١٢", "1.", "T"),
+    *("9" * 19, "0.1" + "0" * 20 + "1", "9007199254740993"),
+    *("2021-02-30", "0000-00-00", "1/2/03", "2021-01-02 24:00:00"),
+]
 DAMAGE = [
     *(character.encode() for character in ',"\n\r ;\t|\0\x1a\ufeffé-.0{}[]\\:/Z\xa0'),
     *(b'""', b"\r\n", b"\xff", b"e9", b"9" * 20, b"null", b"\\ud800", b"Total", b"T10:00"),
@@ -122,7 +125,8 @@ def outcome(path, options, block_bytes, may_quote):
     try:
         table = read(File(str(path), **options)).read_all()
     except EduError as error:
-        assert may_quote or MARKER.lower() not in str(error).lower(), f"A cell is quoted: {error}"
+        if MARKER.lower() in str(error).lower() and not may_quote:
+            raise AssertionError(f"A cell is quoted: {error}") from None
         return None
     table.validate(full=True)
     return table.to_pydict()
