@@ -70,7 +70,9 @@ class ReadError(EduError):
     def __init__(
         self, problem: str, file: str | None = None, line: int | None = None, column: str | None = None
     ) -> None:
-        place = ", ".join(filter(None, (file, line and f"line {line}", column and f"column {column!r}")))
+        place = ", ".join(
+            filter(None, (file, f"line {line}" if line else None, column and f"column {column!r}"))
+        )
         super().__init__(f"{place}: {problem}" if place else problem)
         self.problem, self.file, self.line, self.column = problem, file, line, column
 

@@ -1,5 +1,7 @@
 """What ``airflow edu`` offers. Airflow imports this for every command, so the commands load late."""
 
+import os
+import re
 from argparse import BooleanOptionalAction, Namespace
 from pkgutil import resolve_name
 from typing import Any
@@ -11,8 +13,6 @@ from airflow_provider_edu.exceptions import EduError
 
 def _pairs(text: str) -> str | dict[str, str]:
     """Read ``text`` or ``a=integer,b=decimal(5,2)``."""
-    import re
-
     return dict(re.findall(r"\s*([^=,]+)=((?:[^,(]|\([^)]*\))+),?", text)) if "=" in text else text
 
 
@@ -56,9 +56,13 @@ _JSON = Arg(("--json",), help="Print JSON", action="store_true")
 
 def _command(name: str, function: str, help: str, *args: Arg) -> ActionCommand:
     def run(arguments: Namespace) -> Any:
+        from airflow.sdk.exceptions import AirflowNotFoundException
+
+        # As in Airflow's own commands, this lets connections be read from its database.
+        os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
         try:
             return resolve_name(f"{__package__}.{function}")(arguments)
-        except EduError as error:
+        except (EduError, AirflowNotFoundException) as error:
             raise SystemExit(f"Error: {error}") from None
 
     return ActionCommand(name=name, help=help, func=run, args=args)

@@ -18,6 +18,7 @@ from airflow_provider_edu.core.records.passes import Passes
 from airflow_provider_edu.core.records.shapes import Columns
 from airflow_provider_edu.core.records.writers import json_lines, write
 from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.hooks.disk import disk_errors
 from airflow_provider_edu.model import File
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def export_documents(
     progress = Progress(f"Converting {files.address}", files.size)
 
     def consume(reader: pa.RecordBatchReader) -> None:
-        with path.open("wb") as stream:
+        with disk_errors(path), path.open("wb") as stream:
             for lines in json_lines(batch["v"].storage for batch in reader if len(batch)):
                 stream.write(lines)
                 if hasattr(os, "posix_fadvise"):

@@ -15,7 +15,6 @@ from airflow_provider_edu.core.receipts import (
     LoadResult,
     digest,
     is_as_recorded,
-    shows_old_versions,
     without_old_versions,
 )
 from airflow_provider_edu.core.records.rows import Rows
@@ -79,7 +78,7 @@ def load(
         with open_warehouse(target.conn_id) as warehouse:
             return _load_rows(source, Publication(warehouse, target, mode, rules, entry))
     with open_data_files(source, apart_from={"reject_file": reject_file}) as files:
-        if delete_source and shows_old_versions(files) and not isinstance(mode, Append):
+        if delete_source and files.store.restores_old_versions and not isinstance(mode, Append):
             with open_warehouse(target.conn_id) as warehouse:
                 files = without_old_versions(files, warehouse.ledger(target).history())
         # A retry may find that an earlier try has deleted every file.

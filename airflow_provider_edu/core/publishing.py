@@ -172,8 +172,7 @@ class Publication:
                     f"{listing(blank or [rows.options])} has no rows, so {self.table} is left as it was. "
                     "Set allow_empty=True to accept that"
                 )
-        if passes.rejected:
-            assert self.rules.reject_file
+        if self.rules.reject_file:
             write_rejects(passes.rejected, self.rules.reject_file, keep_earlier=self.rules.delete_source)
 
     def _entries(self, rows: Rows, tallies: Mapping[Origin, Tally]) -> list[LedgerEntry]:

@@ -7,6 +7,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -25,7 +26,7 @@ from airflow_provider_edu.model import File, Query, Table
 
 log = logging.getLogger(__name__)
 
-Source = File | Table | Query | Rows | pa.Table | pa.RecordBatchReader
+Source: TypeAlias = File | Table | Query | Rows | pa.Table | pa.RecordBatchReader
 
 _DOUBTS_LOGGED = 50
 

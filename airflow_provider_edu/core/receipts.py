@@ -6,7 +6,7 @@ import hashlib
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count
+from itertools import chain
 
 from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.records.passes import Tally
@@ -65,32 +65,17 @@ def earlier_tries(
     warehouse: Warehouse, table: Table, entry: LedgerEntry
 ) -> tuple[list[LedgerEntry], LedgerEntry]:
     """Return what earlier tries of a load have committed, and its entry with an id that is still free."""
-    ledger, first_id, earlier = warehouse.ledger(table), entry.load_id.partition("#")[0], []
-    for number in count(1):
-        load_id = first_id if number == 1 else f"{first_id}#{number}"
-        if not (found := ledger.find(load_id)):
-            break
-        earlier += found
-    return standing(warehouse, table, earlier), replace(entry, load_id=load_id)
+    earlier, first_id = warehouse.ledger(table).tries(entry.load_id), entry.load_id.partition("#")[0]
+    last = max((int(found.load_id.partition("#")[2] or 1) for found in earlier), default=0)
+    return standing(warehouse, table, earlier), replace(
+        entry, load_id=f"{first_id}#{last + 1}" if last else first_id
+    )
 
 
 def standing(warehouse: Warehouse, table: Table, entries: list[LedgerEntry]) -> list[LedgerEntry]:
     """Return one scope's entries, unless it has been emptied since, as a cleared run's first task may do."""
-    if not LoadResult.of(entries).rows_loaded:
-        return entries
-    columns = warehouse.columns_of(table)
-    scope = [
-        f"{columns[name].sql} = {warehouse.syntax.literal(value)}"
-        for name, value in entries[0].scope.items()
-        if name in columns
-    ]
-    rows = f"{warehouse.identifier(table)} WHERE {' AND '.join(scope) or '1 = 1'}"
-    return entries if warehouse.rows(f"SELECT 1 AS found FROM {rows} LIMIT 1") else []
-
-
-def shows_old_versions(files: FileSet) -> bool:
-    """Tell whether deleting a file from this store brings back its older version."""
-    return files.store.scheme == "sharefile"
+    is_void = LoadResult.of(entries).rows_loaded and not warehouse.has_rows(table, entries[0].scope)
+    return [] if is_void else entries
 
 
 def without_old_versions(files: FileSet, history: Sequence[LedgerEntry]) -> FileSet:

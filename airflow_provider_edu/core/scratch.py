@@ -14,24 +14,22 @@ _PREFIX = "edu-scratch-"
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Yield a private, empty folder, and remove any that a killed task left, as they hold students' data."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/files"):
-        with suppress(OSError), _locked(folder.parent):
-            shutil.rmtree(folder.parent)
-    with ExitStack() as stack:
-        folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True))
-        )
-        stack.enter_context(_locked(folder))
-        # Made only under the lock, so that the sweep above never meets a folder that is being set up.
-        (folder / "files").mkdir()
-        yield folder / "files"
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError), ExitStack() as lock:
+            _lock(folder, lock, fcntl.LOCK_NB)
+            shutil.rmtree(folder)
+    with ExitStack() as lock:
+        while True:
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            with suppress(FileNotFoundError):
+                _lock(folder, lock)
+            if folder.exists():  # Another task's sweep may have come before the lock.
+                break
+        lock.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _lock(folder: Path, until: ExitStack, flags: int = 0) -> None:
     descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
+    until.callback(os.close, descriptor)
+    fcntl.flock(descriptor, fcntl.LOCK_EX | flags)

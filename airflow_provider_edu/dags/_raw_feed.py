@@ -9,6 +9,9 @@ from airflow_provider_edu.model import File, Metadata, Table
 
 RUN_FOLDER = "{{ ds_nodash }}/{{ ts_nodash }}"
 
+#: The factories' scripts write JSON lines, whatever they name their files.
+SCRIPT_OUTPUT = {"filetype": "ndjson"}
+
 
 def run_folder(tenant_code: object, api_year: object, resource: str) -> str:
     """Return the folder of one run's files, in the lake or on disk."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from airflow.sdk import DAG
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -22,8 +22,6 @@ from airflow_provider_edu.dags.feed_dag import FeedDag
 from airflow_provider_edu.dags.yaml_config import read_yaml
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, Metadata, Table
-
-T = TypeVar("T")
 
 MAX_FEEDS = 10_000
 
@@ -101,7 +99,7 @@ def _filled(value: Any, scope: Mapping[str, Any], key: str) -> Any:
     return _PLACEHOLDER.sub(lambda found: str(scope[found[1]]), value)
 
 
-def _build(cls: type[T], given: Any, key: str) -> T:
+def _build(cls: Any, given: Any, key: str) -> Any:
     """Make a dataclass from a mapping, checking each value against its field's type."""
     with _at(key):
         values = {
@@ -126,7 +124,7 @@ def _build(cls: type[T], given: Any, key: str) -> T:
         elif name != "metadata":
             with _at(f"{key}.{name}"):
                 values[name] = _adapter(hints[name]).validate_python(value)
-    for field in dataclasses.fields(cls):  # type: ignore[arg-type]
+    for field in dataclasses.fields(cls):
         if field.name not in values and field.default is field.default_factory:
             raise ConfigurationError(f"{key}.{field.name}: this key is required")
     with _at(key):

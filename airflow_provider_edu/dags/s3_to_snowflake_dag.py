@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow_provider_edu.dags._raw_feed import RawTables
+from airflow_provider_edu.dags._raw_feed import SCRIPT_OUTPUT, RawTables
 from airflow_provider_edu.dags.ea_custom_dag import EACustomDAG, as_list
 from airflow_provider_edu.dags.feed import Transform
 from airflow_provider_edu.model import File
@@ -33,6 +33,7 @@ class S3ToSnowflakeDag:
     :param is_manual_upload: Whether the source is ``<tenant>/<source>/<resource>/<year>/<ds_nodash>/``.
     :param full_replace: Whether the files replace the tenant's year, rather than add to it.
     :param do_delete_from_source: Whether the source files are deleted once they are loaded.
+    :param file_options: Options of ``File`` for the source, such as ``encoding``.
     :param feed_options: More arguments for each :class:`~airflow_provider_edu.dags.Feed`.
     :param kwargs: As for :class:`~airflow_provider_edu.dags.EACustomDAG`.
     """
@@ -55,6 +56,7 @@ class S3ToSnowflakeDag:
         is_manual_upload: bool = False,
         full_replace: bool = False,
         do_delete_from_source: bool = True,
+        file_options: Mapping[str, Any] | None = None,
         feed_options: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
@@ -70,10 +72,11 @@ class S3ToSnowflakeDag:
                     f"s3:///{tenant_code}/{data_source}/"
                     f"{folder.format(resource=resource, year=api_year, day='{{ ds_nodash }}')}/",
                     s3_source_conn_id,
+                    **(file_options or {}),
                 ),
                 mode="replace" if full_replace else "append",
                 transform_script=transform_script
-                and Transform([transform_script], True, s3_dest_file_extension),
+                and Transform([transform_script], True, s3_dest_file_extension, file_options=SCRIPT_OUTPUT),
                 delete_source=bool(do_delete_from_source and s3_dest_conn_id),
             )
             for resource in as_list(resource_names)

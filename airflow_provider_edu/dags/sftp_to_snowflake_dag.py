@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import posixpath
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from airflow.sdk import TaskGroup
 
-from airflow_provider_edu.dags._raw_feed import RawTables, run_folder
+from airflow_provider_edu._addresses import server_file
+from airflow_provider_edu.dags._raw_feed import SCRIPT_OUTPUT, RawTables, run_folder
 from airflow_provider_edu.dags.ea_custom_dag import EACustomDAG
 from airflow_provider_edu.dags.feed import Transform
 from airflow_provider_edu.exceptions import ConfigurationError, listing
-from airflow_provider_edu.model import File
 
 _REQUIRED = ("domain", "sftp_conn_id", "sftp_filepath")
 _PER_FEED = (*_REQUIRED, "file_pattern", "local_base_path", "full_replace", "transform_script")
@@ -29,6 +29,7 @@ class SFTPToSnowflakeDag:
     :param schema: Their schema.
     :param pool: The tasks' pool.
     :param do_delete_from_local: Whether no copies stay below ``local_base_path``. The server's files stay.
+    :param file_options: Options of ``File`` for the source, such as ``encoding``.
     :param feed_options: More arguments for each :class:`~airflow_provider_edu.dags.Feed`.
     :param kwargs: Defaults for each feed's arguments from ``domain`` on, and the rest as for
         :class:`~airflow_provider_edu.dags.EACustomDAG`.
@@ -42,11 +43,13 @@ class SFTPToSnowflakeDag:
         schema: str,
         pool: str | None = None,
         do_delete_from_local: bool = False,
+        file_options: Mapping[str, Any] | None = None,
         feed_options: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         self.tables = RawTables(snowflake_conn_id, database, schema, s3_conn_id, feed_options)
         self.pool, self.do_delete_from_local = pool, do_delete_from_local
+        self.file_options = file_options or {}
         self.defaults = {name: kwargs.pop(name, None) for name in _PER_FEED}
         self.dag = EACustomDAG(**kwargs)
 
@@ -88,7 +91,9 @@ class SFTPToSnowflakeDag:
             full_replace,
             transform_script,
         )
-        options = self.defaults | {k: v for k, v in zip(_PER_FEED, given, strict=True) if v is not None}
+        options: dict[str, Any] = self.defaults | {
+            k: v for k, v in zip(_PER_FEED, given, strict=True) if v is not None
+        }
         if missing := [name for name in _REQUIRED if not options[name]]:
             raise ConfigurationError(f"The feed {resource_name!r} needs {listing(missing)}")
         path, script, base = options["sftp_filepath"], options["transform_script"], options["local_base_path"]
@@ -96,16 +101,17 @@ class SFTPToSnowflakeDag:
             path = f"{path.rstrip('/')}/{options['file_pattern']}"
         keeps_copies = base and not self.do_delete_from_local
         keep_in = f"{base}/{run_folder(tenant_code, api_year, resource_name)}" if keeps_copies else None
+        transform = Transform(
+            script and [sys.executable, script], keep_in=keep_in, file_options=SCRIPT_OUTPUT
+        )
         feed = self.tables.feed(
             tenant_code,
             api_year,
             options["domain"],
             resource_name,
-            source=File(f"sftp://{posixpath.join('/~/', path.removeprefix('~/'))}", options["sftp_conn_id"]),
+            source=replace(server_file(path, options["sftp_conn_id"]), **self.file_options),
             mode="replace" if options["full_replace"] else "append",
-            transform_script=Transform(script and [sys.executable, script], keep_in=keep_in)
-            if script or keep_in
-            else None,
+            transform_script=transform if script or keep_in else None,
         )
         group_id = f"{tenant_code}_{api_year}_{resource_name}"
         return feed.task_group(group_id, self.dag, **({"pool": self.pool} if self.pool else {}))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ class LoadSharefileCustomUsersDag:
     :param dbt_select: The models to run.
     :param heimdall_dag_id: A DAG to trigger after dbt.
     :param delete_remote: Whether files are deleted from ShareFile once they are loaded.
+    :param file_options: Options of ``File`` for the source, such as ``encoding``.
     :param tmp_dir: Not used: each task has a scratch folder of its own.
     :param kwargs: As for :class:`~airflow_provider_edu.dags.EACustomDAG`.
     """
@@ -64,6 +66,7 @@ class LoadSharefileCustomUsersDag:
         dbt_select: str = "+stg_auth__heimdall_custom_users+",
         heimdall_dag_id: str | None = None,
         delete_remote: bool = False,
+        file_options: Mapping[str, Any] | None = None,
         tmp_dir: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -77,7 +80,7 @@ class LoadSharefileCustomUsersDag:
                     scope={"tenant_code": tenant},
                     mode="append",
                     shape="raw",
-                    transform_script=Transform(_to_snake_cased_json),
+                    transform_script=Transform(partial(_to_snake_cased_json, file_options or {})),
                     lake=File(
                         f"s3://{s3_bucket}/{s3_base_dir.strip('/')}/{RUN_FOLDER}/{tenant}/", s3_conn_id
                     ),
@@ -106,11 +109,11 @@ class LoadSharefileCustomUsersDag:
         """Do nothing: the constructor has added the tasks."""
 
 
-def _to_snake_cased_json(raw: Path, processed: Path) -> None:
+def _to_snake_cased_json(options: Mapping[str, Any], raw: Path, processed: Path) -> None:
     from airflow_provider_edu.core.copying import tidy_name
     from airflow_provider_edu.core.exporting import export_documents
     from airflow_provider_edu.core.files import open_files
 
-    with open_files(File(f"{raw}/")) as files:
+    with open_files(File(f"{raw}/", **options)) as files:
         for entry, name in files.names(lambda name: str(Path(tidy_name(name)).with_suffix(".jsonl"))).items():
             export_documents(files.only([entry]), File(str(processed / name)), snake_case, None)

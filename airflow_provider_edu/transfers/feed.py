@@ -11,7 +11,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_edu._flags import as_flag
 from airflow_provider_edu.core.feeds.spec import FeedSpec
-from airflow_provider_edu.core.task import load_id, run_time
+from airflow_provider_edu.core.task import run_time
 from airflow_provider_edu.exceptions import (
     CheckError,
     ColumnMismatchError,
@@ -57,7 +57,7 @@ class FeedOperator(AqlOperator):
     def __init__(self, *, feed: FeedSpec, **kwargs: Any) -> None:
         self.source, self.target, self.scope = feed.source, feed.target, dict(feed.scope)
         self.lake, self.reject_file = feed.lake, feed.reject_file
-        self.keep_in = feed.transform and feed.transform.keep_in
+        self.keep_in = feed.transform.keep_in if feed.transform else None
         super().__init__(**kwargs)
         self.feed = feed
         self.on_failure_callback = [
@@ -87,9 +87,8 @@ class FeedOperator(AqlOperator):
         rendered = {name: getattr(self, name) for name in self.template_fields if name != "keep_in"}
         result = FeedRun(
             replace(self.feed, transform_script=transform, **rendered),
-            load_id(context),
-            run_time(context),
             context["run_id"],
+            run_time(context),
             waiting_since=self.start_date,
             force=as_flag(params.get("force_reload"), "force_reload"),
             accept=as_flag(params.get("accept_changes"), "accept_changes"),

@@ -147,7 +147,7 @@ def test_sftp_to_snowflake(run_dag, s3, sftp, raw, tmp_path):
     to_json = script(
         tmp_path / "to_json.py",
         "record = {'id': Path(sys.argv[1], 'south.txt').read_text()}\n"
-        "Path(sys.argv[2], 'b.jsonl').write_text(json.dumps(record))",
+        "Path(sys.argv[2], 'b.txt').write_text(json.dumps(record))",
     )
     source = f"""
         from airflow_provider_edu.dags import SFTPToSnowflakeDag
@@ -165,7 +165,7 @@ def test_sftp_to_snowflake(run_dag, s3, sftp, raw, tmp_path):
     assert run_dag(source, **UNDATED).state == "success"
 
     folder = "2027/20270101/20270101T060000/map"
-    expected = [(f"0123/{folder}/north.jsonl", {"id": "007"}), (f"255901001/{folder}/b.jsonl", {"id": "008"})]
+    expected = [(f"0123/{folder}/north.jsonl", {"id": "007"}), (f"255901001/{folder}/b.txt", {"id": "008"})]
     assert [(row["filename"], row["v"]) for row in raw_rows("nwea__map")] == expected
     assert s3.keys() == [key for key, _ in expected]
     assert (tmp_path / f"local/255901001/{folder}/raw/south.txt").read_text() == "008"
@@ -177,7 +177,7 @@ def test_sftp_to_snowflake(run_dag, s3, sftp, raw, tmp_path):
 
 def test_sharefile_custom_users(run_dag, s3, sharefile, raw, dbt_project):
     place, raw_rows = raw
-    sharefile.put("Users/0123/New Users.csv", b"EmailAddress,SchoolID\nal@example.org,007\n")
+    sharefile.put("Users/0123/New Users.csv", b"EmailAddress,SchoolID\nzo\xeb@example.org,007\n")
     for name in "ab":
         sharefile.put(f"Users/255901001/{name}.csv", b"EmailAddress,SchoolID\nbo@example.org,1\n")
     dbt_project.write("models/stg_auth__heimdall_custom_users.sql", "SELECT 1 AS built")
@@ -192,7 +192,7 @@ def test_sharefile_custom_users(run_dag, s3, sharefile, raw, dbt_project):
             snowflake_conn_id={place["snowflake_conn_id"]!r}, snowflake_database={place["database"]!r},
             snowflake_schema="EXTERNAL", snowflake_table="Custom_Users", dbt_repo_path="{dbt_project.path}",
             dbt_target_name="duckdb", dbt_bin_path={dbt_project.bin!r}, heimdall_dag_id="heimdall",
-            delete_remote=True,
+            delete_remote=True, file_options={{"encoding": "cp1252"}},
         ).dag
     """
 
@@ -207,7 +207,10 @@ def test_sharefile_custom_users(run_dag, s3, sharefile, raw, dbt_project):
         "trigger_heimdall_dag": "success",
     }
     [row] = raw_rows("custom_users")
-    assert (row["tenant_code"], row["v"]) == ("0123", {"email_address": "al@example.org", "school_id": "007"})
+    assert (row["tenant_code"], row["v"]) == (
+        "0123",
+        {"email_address": "zoë@example.org", "school_id": "007"},
+    )
     assert s3.keys() == [row["filename"]] == ["users/20270101/20270101T060000/0123/new_users.jsonl"]
     assert sharefile.paths() == ["Users/255901001/a.csv", "Users/255901001/b.csv"]
     assert dbt_project.rows("SELECT * FROM stg_auth__heimdall_custom_users") == [(1,)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, Table
@@ -25,12 +25,14 @@ class Transform:
     :param each_file: Whether it is given an input and an output file instead, once for each file.
     :param extension: With ``each_file``, the outputs' extension, if it isn't the inputs'.
     :param keep_in: A local folder in which ``raw/`` and ``processed/`` stay after the task.
+    :param file_options: Options of ``File`` with which the outputs are read.
     """
 
     command: Sequence[str] | Callable[[Path, Path], object] | None = None
     each_file: bool = False
     extension: str | None = None
     keep_in: str | None = None
+    file_options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass

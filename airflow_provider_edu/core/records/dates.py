@@ -42,7 +42,11 @@ class _Moments(Reading):
         if changes_zone and not (self.is_asked_for or kind is Kind.VALUES):
             return None
         fitted = cast(moments.cast(NAIVE), self.type)
-        if pa.types.is_date(self.type) and not fitted.cast(NAIVE).equals(moments.cast(NAIVE)):
+        if (
+            fitted is not None
+            and pa.types.is_date(self.type)
+            and not fitted.cast(NAIVE).equals(moments.cast(NAIVE))
+        ):
             return None
         return fitted
 

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -23,19 +24,20 @@ from airflow_provider_edu.exceptions import ReadError
 
 def read_delimited(part: Part, request: Request) -> Iterator[Chunk]:
     blocks = request.blocks(part)
-    options, dialect = request.options, None
-    while not dialect:
+    options = request.options
+    while True:
         head = _head(blocks, (options.header_row or 0) + options.skip_rows + SAMPLE_ROWS)
         if not head:
             return
         try:
-            dialect = find_dialect(head, options)
+            if dialect := find_dialect(head, options):
+                break
         except ReadError as error:
             raise part.error(error.problem, error.line) from None
     request.note(delimiter=dialect.separator.decode(), header_row=dialect.heading.line)
     parser = _Parser(part, dialect, request)
-    for records in grammar(dialect.separator).records(chain([head.after(dialect.heading.end)], blocks)):
-        yield parser.parse(records)
+    body = chain([head.after(dialect.heading.end)], blocks)
+    yield from map(parser.parse, grammar(dialect.separator).records(body, parser.width))
 
 
 def _head(blocks: Iterator[Block], lines: int) -> Block | None:
@@ -81,10 +83,10 @@ class _Parser:
         if bad:
             keep &= ~np.isin(records.lines, list(records.broken))
         lines = records.lines
-        try:
-            columns = self._split(records.block.bytes[: records.ends[-1] if len(lines) else 0])
-        except pa.ArrowInvalid:
-            columns = None
+        columns = None
+        if np.count_nonzero(keep) * 2 >= len(keep):  # Each blank line would become a whole row of nulls.
+            with suppress(pa.ArrowInvalid):
+                columns = self._split(records.block.bytes[: records.ends[-1] if len(lines) else 0])
         if columns is None:
             counts = records.field_counts(self.separator)
             fits = counts <= self.width if self.options.pad_short_rows else counts == self.width

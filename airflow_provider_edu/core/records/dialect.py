@@ -75,7 +75,7 @@ def _try(head: Block, start: int, separator: bytes, options: File) -> Dialect | 
         raise ReadError(BROKEN_QUOTE, None, broken[0])
     if heading and options.header_row == 0:
         heading = Heading(heading.headers, 0, start, heading.data)
-    return heading and Dialect(separator, heading)
+    return Dialect(separator, heading) if heading else None
 
 
 def _rows(head: Block, position: int, separator: bytes, options: File, broken: list[int]) -> Iterator[Row]:
@@ -84,7 +84,11 @@ def _rows(head: Block, position: int, separator: bytes, options: File, broken: l
         if options.header_row - head.first_line >= len(head.ends):
             raise ReadError("header_row is past the end of the file", None, options.header_row)
         line, position = options.header_row, int(head.ends[options.header_row - head.first_line - 1])
+    blank_lines = re.compile(rb"(?:[ \t%s]*+(?:\r\n|\r|\n))++" % re.escape(separator))
     while position < len(head.data):
+        if line != options.header_row and (blank := blank_lines.match(head.data, position)):
+            position, line = blank.end(), head.line_at(blank.end())
+            continue
         cells, end = grammar(separator).split(head.data, position)
         if cells is None:
             broken.append(line)

@@ -28,7 +28,7 @@ def read_fixed_width(part: Part, request: Request) -> Iterator[Chunk]:
     width = max(end for _, _, end in request.layout)
     first_data_line = (request.options.header_row or 0) + request.options.skip_rows + 1
     request.width = len(headers)
-    for block in request.blocks(part):
+    for block in (piece for whole in request.blocks(part) for piece in whole.pieces(len(headers))):
         starts, stops = block.bounds(block.ends)
         lines = np.arange(block.first_line, block.first_line + len(starts))
         wanted = (lines >= first_data_line) & (stops > starts) & (block.bytes[starts] != 0x1A)

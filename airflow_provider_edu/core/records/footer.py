@@ -1,7 +1,8 @@
 """Leaves out of a grid the rows that are not data: blank ones, and the footer."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -38,17 +39,19 @@ def without_blank_rows(chunk: Chunk) -> Chunk:
 
 def without_footer(chunks: Iterator[Chunk], skip_footer: int | None) -> Iterator[Chunk]:
     """Leave out the last rows as told. When told of none, refuse rows that look like a footer."""
-    held = next(chunks, None)
-    if held is None:
-        return
+    last: deque[Chunk] = deque()
+    rows_after_first = 0
     for chunk in chunks:
-        if len(chunk) > (skip_footer or 0) + _LONGEST_FOOTER or len(held.bad_rows) > _LONGEST_FOOTER + (
-            skip_footer or 0
-        ):
-            yield held
-            held = chunk
-        else:
-            held = _join(held, chunk)
+        if last and not _size(chunk):
+            continue
+        rows_after_first += _size(chunk) if last else 0
+        last.append(chunk)
+        while rows_after_first > (skip_footer or _LONGEST_FOOTER):
+            yield last.popleft()
+            rows_after_first -= _size(last[0])
+    if not last:
+        return
+    held = _join(last)
     if skip_footer:
         lines = np.sort(np.append(held.lines, [row.line for row in held.bad_rows]))
         first = lines[-skip_footer:].min(initial=np.iinfo(np.int64).max)
@@ -60,11 +63,13 @@ def without_footer(chunks: Iterator[Chunk], skip_footer: int | None) -> Iterator
     yield held
 
 
-def _join(first: Chunk, second: Chunk) -> Chunk:
-    kinds = tuple(
-        Kind.TEXT if Kind.TEXT in pair else pair[0] for pair in zip(first.kinds, second.kinds, strict=True)
-    )
-    return replace(join([first, second]), kinds=kinds)
+def _size(chunk: Chunk) -> int:
+    return len(chunk) + len(chunk.bad_rows)
+
+
+def _join(chunks: Sequence[Chunk]) -> Chunk:
+    kinds = zip(*(chunk.kinds for chunk in chunks), strict=True)
+    return replace(join(chunks), kinds=tuple(Kind.TEXT if Kind.TEXT in each else each[0] for each in kinds))
 
 
 def _filled(chunk: Chunk, row: int) -> dict[int, str]:

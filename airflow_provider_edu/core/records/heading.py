@@ -159,7 +159,9 @@ def _refuse_data_as_header(header: Row, data: Sequence[Row]) -> None:
     if header.is_words and not is_value(header.cells[0]):
         return
     values = [cell for cell in header.cells if is_value(cell)]
-    if len(values) > 1 and [cell.lstrip("0") for cell in values] == list(map(str, range(1, len(values) + 1))):
+    if 1 < len(values) < header.filled and [cell.lstrip("0") for cell in values] == list(
+        map(str, range(1, len(values) + 1))
+    ):
         return
     above_values = {index: header.cells[index] for index in _value_columns(header, data)}
     alike = sum(

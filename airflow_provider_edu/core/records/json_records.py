@@ -151,7 +151,7 @@ def _columns(
 ) -> Iterator[tuple[str, pa.Array, Kind]]:
     for key in keys:
         # JSON text can't hold a bare control character, so one can part the values.
-        joined = b"\x1e".join(map(dict.get, objects, repeat(key), repeat(_NULL)))  # type: ignore[arg-type]
+        joined = b"\x1e".join(map(dict.get, objects, repeat(key), repeat(_NULL)))
         values = pc.split_pattern(pa.array([joined], pa.binary()), b"\x1e").flatten().view(pa.string())
         offsets, data = strings.offsets_and_bytes(values)
         first = data[offsets[:-1]]

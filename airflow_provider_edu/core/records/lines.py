@@ -6,7 +6,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from airflow_provider_edu.core.records.limits import MAX_LINE_BYTES
 from airflow_provider_edu.core.records.parts import Part
 
 BLOCK_BYTES = 2 << 20
+_MOST_CELLS = 8_000_000
 LINE_END = re.compile(rb"\r\n|\r|\n")
 LF, CR = b"\n\r"
 
@@ -68,6 +69,15 @@ class Block:
 
     def line_at(self, position: int) -> int:
         return self.first_line + int(np.searchsorted(self.ends, position, "right"))
+
+    def pieces(self, width: int, ends: np.ndarray | None = None) -> Iterator[Block]:
+        """Cut at ``ends`` so that no piece has too many cells, as short lines under a wide header would."""
+        ends, step = self.ends if ends is None else ends, _MOST_CELLS // width
+        if len(ends) <= step:
+            yield self
+            return
+        for start, stop in pairwise([0, *ends[step - 1 : -1 : step], ends[-1]]):
+            yield Block(self.data[start:stop], self.line_at(start))
 
     def after(self, position: int) -> Block:
         return Block(self.data[position:], self.line_at(position)) if position else self

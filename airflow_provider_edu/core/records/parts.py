@@ -20,6 +20,7 @@ from airflow_provider_edu.core.records import limits
 from airflow_provider_edu.core.records.chunk import Origin
 from airflow_provider_edu.core.scratch import scratch_folder
 from airflow_provider_edu.exceptions import ConfigurationError, ReadError, listing
+from airflow_provider_edu.hooks.disk import disk_errors
 from airflow_provider_edu.model import File, FileType
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Part:
             yield self.path
             return
         with scratch_folder() as folder:
-            with self.open() as stream, (folder / "unpacked").open("wb") as unpacked:
+            with disk_errors(folder), self.open() as stream, (folder / "unpacked").open("wb") as unpacked:
                 shutil.copyfileobj(stream, unpacked)
             yield folder / "unpacked"
 

@@ -76,16 +76,24 @@ class Grammar:
         fields = self._field.findall(data, start, record.end())
         return [(quoted.replace(b'""', b'"') or bare).decode() for quoted, bare in fields], record.end()
 
-    def records(self, blocks: Iterator[Block]) -> Iterator[Records]:
+    def records(self, blocks: Iterator[Block], width: int) -> Iterator[Records]:
         """Regroup blocks of lines into whole records."""
         rest = None
         for block in blocks:
             if rest:
                 block = Block(rest.data + block.data, rest.first_line)
             records, rest = self._cut(block, may_go_on=not rest or len(rest.data) < MAX_LINE_BYTES)
-            yield records
+            yield from self._pieces(records, width)
         if rest:
-            yield self._cut(rest, may_go_on=False)[0]
+            yield from self._pieces(self._cut(rest, may_go_on=False)[0], width)
+
+    def _pieces(self, records: Records, width: int) -> Iterator[Records]:
+        for block in records.block.pieces(width, records.ends):
+            lines = range(block.first_line, block.first_line + len(block.ends))
+            broken = {line: text for line, text in records.broken.items() if line in lines}
+            piece = records if block is records.block else self._regular(block, broken)
+            assert piece
+            yield piece
 
     def _cut(self, block: Block, may_go_on: bool) -> tuple[Records, Block | None]:
         """Return a block's whole records, and the start of one that it doesn't finish."""
@@ -113,7 +121,8 @@ class Grammar:
 
     def _tidy(self, block: Block, may_go_on: bool) -> tuple[bytes, dict[int, bytes], int]:
         """Rewrite a block with regular quotes, line for line."""
-        data, position, pieces, broken = block.data, 0, [], {}
+        data, position, pieces = block.data, 0, []
+        broken: dict[int, bytes] = {}
         while True:
             regular = self._regular_records.match(data, position)
             assert regular

@@ -33,7 +33,10 @@ def write_workbook(reader: pa.RecordBatchReader, stream: IO[bytes], options: Fil
             for batch in reader:
                 sheet.append(batch.columns, batch.schema.names)
         finally:
-            workbook.close()
+            try:
+                workbook.close()
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None
 
 
 class _Sheet:

@@ -7,7 +7,7 @@ import gzip
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,7 @@ from airflow_provider_edu.core.records.options import check_options, separator_o
 from airflow_provider_edu.core.records.parts import filetype_of, is_gzipped
 from airflow_provider_edu.core.records.types import as_text, is_number
 from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.hooks.disk import disk_errors
 from airflow_provider_edu.model import File, FileType
 
 
@@ -30,11 +31,11 @@ def write(reader: pa.RecordBatchReader, path: Path, options: File) -> None:
         raise ConfigurationError(
             f"Can't write {options.path}: use csv, json, ndjson, parquet or xlsx, gzipped or not"
         )
-    with ExitStack() as stack:
-        stream: IO[bytes] = stack.enter_context(path.open("wb"))
+    with disk_errors(path), ExitStack() as stack:
+        stream: Any = stack.enter_context(path.open("wb"))
         if is_gzipped(options.path):
             # With no time in it, the same rows give the same bytes.
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))  # type: ignore[assignment]
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
         if filetype == FileType.PARQUET:
             _write_parquet(reader, stream)
         elif filetype == FileType.XLSX:

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 from airflow.cli.cli_parser import get_parser
+from airflow.models import Connection
+from airflow.utils.session import create_session
 
 from airflow_provider_edu import Metadata, Table
 from airflow_provider_edu.core import read
@@ -15,7 +17,10 @@ from tests.unit.core.feeds.test_run import run
 
 
 @pytest.fixture
-def edu(capsys):
+def edu(capsys, monkeypatch, airflow_home):
+    monkeypatch.setenv("_AIRFLOW_PROCESS_CONTEXT", "")
+    monkeypatch.delenv("_AIRFLOW_PROCESS_CONTEXT")  # The commands set it; this has it taken out again.
+
     def command(*words):
         arguments = get_parser().parse_args(["edu", *map(str, words)])
         capsys.readouterr()
@@ -45,6 +50,18 @@ def test_peek_shows_what_the_reader_sees(edu, saved):
 def test_a_bad_file_ends_in_a_message(edu, saved):
     with pytest.raises(SystemExit, match=r"Error: .*line 2.*pad_short_rows"):
         edu("peek", saved("a,b\n1\n"))
+
+
+def test_load_finds_a_connection_in_airflow_s_database(edu, saved, tmp_path):
+    words = ("load", saved("a\n1\n"), "--conn-id", "in_database", "--table", "t")
+    with pytest.raises(SystemExit, match=r"Error: .*in_database"):
+        edu(*words)
+    with create_session() as session:
+        session.add(Connection(conn_id="in_database", conn_type="duckdb", host=str(tmp_path / "a.duckdb")))
+
+    edu(*words)
+
+    assert read(Table("t", "in_database")).read_all().to_pylist() == [{"a": 1}]
 
 
 def test_load_shows_a_bar_on_a_terminal(saved, duckdb_conn):

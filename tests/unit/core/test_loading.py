@@ -137,6 +137,15 @@ def test_rejected_rows_go_to_their_file(saved, tmp_path, table):
     assert found == [("3", "2"), ("4", '3,"y'), ("5", '["four","z"]')]
 
 
+def test_a_clean_load_leaves_no_rejects_that_look_current(saved, tmp_path, duckdb_conn):
+    options = {"max_rejected": 1, "reject_file": File(tmp_path / "rejects.csv")}
+
+    for content in ("a,b\n1,2\nbad\n", "a,b\n1,2\n"):
+        load(saved(content), Table("t", duckdb_conn), **options)
+
+    assert len(read(options["reject_file"]).read_all()) == 0
+
+
 def test_rejects_whose_source_is_deleted_are_kept(saved, tmp_path, duckdb_conn):
     options = {"max_rejected": 1, "reject_file": File(tmp_path / "rejects.csv"), "delete_source": True}
 

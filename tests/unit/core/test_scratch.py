@@ -14,5 +14,5 @@ def test_a_killed_task_s_folder_goes_and_a_running_one_s_stays(tmp_path, monkeyp
     assert len(list(tmp_path.iterdir())) == 1
 
     with scratch_folder() as one, scratch_folder() as other:
-        assert set(tmp_path.iterdir()) == {one.parent, other.parent}
+        assert set(tmp_path.iterdir()) == {one, other}
     assert not list(tmp_path.iterdir())

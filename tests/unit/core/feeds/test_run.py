@@ -1,6 +1,8 @@
 import json
 import os
+import shutil
 import sys
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -21,8 +23,8 @@ from tests.unit.core.records.test_parts import zipped
 NIGHT = datetime(2027, 1, 2, 3, 4, 5, tzinfo=UTC)
 
 
-def run(feed, load_id=None, **options):
-    return FeedRun(feed, load_id or uuid.uuid4().hex, NIGHT, "manual", **options).run()
+def run(feed, run_id=None, **options):
+    return FeedRun(feed, run_id or uuid.uuid4().hex, NIGHT, **options).run()
 
 
 def rows(feed, *columns):
@@ -106,11 +108,26 @@ class TestOnEveryWarehouse:
 
         assert rows(feeds[0], "tenant_code") == [("a",), ("b",), ("c",)]
 
+    def test_two_runs_at_once_append_a_file_once(self, disk, warehouse_conn):
+        both_have_looked = threading.Barrier(2)
+
+        def wait(raw, processed):
+            shutil.copy(raw / "a.csv", processed)
+            both_have_looked.wait(60)
+
+        feed = district(disk, warehouse_conn, mode="append", transform_script=Transform(wait))
+        disk.put("0123/a.csv", "id\n1\n")
+
+        with ThreadPoolExecutor() as pool:
+            assert set(pool.map(run, [feed, feed])) == {LoadResult(1, 1, 0), None}
+
+        assert rows(feed, "id") == [("1",)]
+
 
 def test_the_ledger_records_each_file(feed, disk, tmp_path):
     path = disk.put("0123/a.csv", "id,n\n1,2\nbad\n")
 
-    run(replace(feed, max_rejected=1, reject_file=File(tmp_path / "rejects.csv")))
+    run(replace(feed, max_rejected=1, reject_file=File(tmp_path / "rejects.csv")), "manual")
 
     [entry] = ledger(feed)
     assert (entry.feed, entry.path, entry.run_id, len(entry.hash)) == ("map", str(path), "manual", 64)

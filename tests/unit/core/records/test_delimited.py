@@ -173,6 +173,7 @@ def test_ordinary_files_raise_no_doubt(saved, text):
     "text",
     [
         "1001,Jane,Doe,K\n1002,Bo,Kim,1\n1003,Cy,X,2\n",
+        "1,2,3\n4,5,6\n",
         "Jane,Doe,3,4\nBo,Kim,1,2\n",
         "2001,Jane,Doe\n2002,Bo,Kim\n",
         "Lincoln ES,Roster,Fall 2026,\n\nfirst,last,school,teacher\nA,B,C,D\n",
@@ -203,6 +204,16 @@ def test_details_set_apart_by_a_blank_line_are_passed_over(columns_of):
 def test_a_footer_is_not_loaded_as_a_school(columns_of, last):
     with pytest.raises(ReadError, match="skip_footer=1"):
         columns_of(f"school,group,n\nOak Hill,All,3\nElm,All,4\n{last}\n")
+
+
+def test_short_lines_under_a_wide_header_come_in_bounded_batches(saved, monkeypatch):
+    monkeypatch.setattr("airflow_provider_edu.core.records.lines._MOST_CELLS", 3000)
+    rows = "".join(f'"{n}\n"\n\n' for n in range(6000))
+
+    batches = list(read(saved(f"a,b,c\n{rows}", pad_short_rows=True, header_row=1)))
+
+    assert [n for batch in batches for n in batch["a"].to_pylist()] == list(range(6000))
+    assert max(map(len, batches)) < 6000
 
 
 def test_a_totals_row_can_be_kept(columns_of):
