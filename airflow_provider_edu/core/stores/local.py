@@ -3,8 +3,8 @@
 import logging
 import os
 import stat
-from collections.abc import Generator, Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -72,5 +72,7 @@ class LocalStore(Store):
         with disk_errors(entry.path):
             os.unlink(entry.path)
 
-    def writing(self, path: str) -> AbstractContextManager[Path]:
-        return drafting(path)
+    @contextmanager
+    def writing(self, path: str) -> Iterator[Path]:
+        with drafting(path) as draft:
+            yield draft

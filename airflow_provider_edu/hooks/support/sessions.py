@@ -18,9 +18,10 @@ def reaching(what: str, *wrappers: type[Exception]) -> Iterator[None]:
     :param what: Begins the message.
     :param wrappers: A library's own errors for such failures.
     """
+    failures: tuple[type[Exception], ...] = (requests.RequestException, *wrappers)
     try:
         yield
-    except (requests.RequestException, *wrappers) as error:
+    except failures as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise LoginError(f"{what}: the server's certificate is not trusted") from None
         raise TransientError(f"{what}: the connection failed ({type(error).__name__})") from None
