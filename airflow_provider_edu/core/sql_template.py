@@ -41,7 +41,8 @@ class Bindings:
         """Return an environment whose filters and tests see the real values. A filter's result is bound."""
         environment = base.overlay(finalize=lambda value: "NULL" if value is None else value)
         environment.filters = {name: self._filter(each) for name, each in base.filters.items()}
-        environment.tests = {name: _on_values(each) for name, each in base.tests.items()}
+        tests: dict[str, Any] = base.tests
+        environment.tests = {name: _on_values(each) for name, each in tests.items()}
         return environment
 
     def _filter(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
@@ -27,6 +27,9 @@ from airflow_provider_edu.core.warehouses.modes import Mode, Replace
 from airflow_provider_edu.core.warehouses.snowflake_copy import CopyInto, stage_folder
 from airflow_provider_edu.exceptions import CheckError
 from airflow_provider_edu.model import File, FileType, Table
+
+if TYPE_CHECKING:
+    from airflow_provider_edu.core.stores.s3 import S3Store
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +117,7 @@ def _footer(files: FileSet, entry: Entry) -> tuple[pa.Schema, int]:
     """Return a file's columns and its number of rows, or none of either if the worker should look at it."""
     import pyarrow.parquet as pq
 
-    tail = partial(_tail, files, entry)
+    tail = partial(cast("S3Store", files.store).tail, entry)
     end = tail(8) if (entry.size or 0) > 8 else b""
     length = int.from_bytes(end[:4], "little")
     if end.endswith(b"PAR1") and length < _LONGEST_FOOTER:
@@ -128,10 +131,6 @@ def _footer(files: FileSet, entry: Entry) -> tuple[pa.Schema, int]:
                 (each.name, plain(pa.nulls(0, each.type)).type) for each in fields
             ), footer.num_rows
     return pa.schema([]), 0
-
-
-def _tail(files: FileSet, entry: Entry, size: int) -> bytes:
-    return b"".join(files.store._get(entry, Range=f"bytes=-{size}"))  # type: ignore[attr-defined]
 
 
 def _is_same(arrow_type: pa.DataType) -> bool:

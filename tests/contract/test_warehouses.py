@@ -377,8 +377,8 @@ class TestLedger:
         append("c", feed="kept")
         warehouse.execute("DELETE FROM scores")
         append("a#2")
-        assert loads() == ["a", "c", "a#2"]
-        assert len(warehouse.ledger(T).tries("a")) == 2
+        assert loads() == ["c", "a#2"]
+        assert warehouse.ledger(T).tries("a") == warehouse.ledger(T).find("a#2")
 
     def test_a_scope_may_hold_nulls_and_numbers_for_text(self, warehouse):
         warehouse.write(T, rows(tenant=["0123"], year=pa.nulls(1, pa.int64())), Append())

@@ -75,8 +75,8 @@ class _Piece:
 class DuckDB(Warehouse):
     """A DuckDB file, opened through the official hook."""
 
-    # It can't alter or index a table whose rows the same transaction has changed.
-    syntax = Syntax(runs_alone=r"^ALTER (?!.*\bRENAME TO\b)|^CREATE (UNIQUE )?INDEX\b")
+    # It can't index a table whose rows the same transaction has changed.
+    syntax = Syntax(runs_alone=r"^CREATE (UNIQUE )?INDEX\b")
     writes_in_one_transaction = True
     sql_types = {**SQL_TYPES, JSON: "JSON"}
     arrow_types = {**ARROW_TYPES, "FLOAT": pa.float32()}

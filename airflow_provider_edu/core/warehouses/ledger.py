@@ -33,7 +33,6 @@ _SCHEMA = pa.schema(
         "loaded_at": TIMESTAMPTZ,
     }
 )
-_FIRST_ID = "SPLIT_PART(load_id, '#', 1)"
 _MAX_TEXT_BYTES = 65_535  # Redshift's limit.
 _STATEMENT_CHARACTERS = 500_000  # Snowflake advises against statements of over 1 MB.
 
@@ -103,7 +102,7 @@ class Ledger:
     def tries(self, load_id: str) -> list[LedgerEntry]:
         """Return the entries of a load and of its later tries, whose ids add ``#`` and a number."""
         first = self.warehouse.syntax.literal(load_id.partition("#")[0])
-        return self._entries(f"{self._where()} AND {_FIRST_ID} = {first}")
+        return self._entries(f"{self._where()} AND SPLIT_PART(load_id, '#', 1) = {first}")
 
     def history(self, feed: str | None = None, scope: Mapping[str, Any] | None = None) -> list[LedgerEntry]:
         """Return every entry, oldest first, or those of one feed or scope."""
@@ -160,17 +159,10 @@ class Ledger:
         """Remove every entry, as part of the transaction that replaces all the table's rows."""
         self.warehouse.run(f"DELETE FROM {self._where()}")
 
-    def void_emptied(self, apart_from: Sequence[LedgerEntry]) -> None:
-        """
-        Remove the entries of loads whose rows are gone, before the empty table is filled and hides that.
-
-        Feeds and incremental loads keep theirs, which later runs read. So does the load that fills it: its
-        tries are numbered after a ``#``, and are found by counting.
-        """
-        stale = f"{self._where()} AND rows_loaded > 0 AND feed IS NULL AND cursor_value IS NULL"
-        own = {entry.load_id.partition("#")[0] for entry in apart_from}
-        others = f" AND {_FIRST_ID} NOT IN {self.warehouse.syntax.literal(own)}" if own else ""
-        self.warehouse.run(f"DELETE FROM {stale}{others}")
+    def void_emptied(self) -> None:
+        """Remove the entries of an emptied table, but for those that later runs of a feed or a sync read."""
+        stale = "rows_loaded > 0 AND feed IS NULL AND cursor_value IS NULL"
+        self.warehouse.run(f"DELETE FROM {self._where()} AND {stale}")
 
     def forget(self) -> None:
         """Remove the entries of a table that is gone, so that its files can be loaded again."""

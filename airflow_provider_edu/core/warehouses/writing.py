@@ -270,7 +270,7 @@ class Write:
         if self._has_entries and replaces_all and not entries:
             self.ledger.void()
         elif was_emptied:
-            self.ledger.void_emptied(apart_from=entries)
+            self.ledger.void_emptied()
         self.ledger.add(entries)
 
     def _insert(self, stage: Stage, columns: Columns) -> None:

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -82,9 +82,12 @@ def test_other_runs_tables_stay_until_they_expire_and_their_run_has_ended(
 ):
     from airflow.utils.session import create_session
 
+    dates = (datetime(2026, 1, day, tzinfo=UTC) for day in range(1, 5))
+
     def failed_run(day):
         monkeypatch.setattr(temporary, "_today", lambda: date(2027, 1, day))
-        run = run_tasks(FRAGILE + "aql.cleanup()", failing=["second"], path=path)
+        # In Airflow 3.3, dag.test() deletes an earlier run that has the same logical date, or none.
+        run = run_tasks(FRAGILE + "aql.cleanup()", failing=["second"], logical_date=next(dates), path=path)
         return run.dag_run, run.xcom("load_file").name
 
     _, expired = failed_run(1)
