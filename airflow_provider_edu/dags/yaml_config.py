@@ -9,7 +9,7 @@ import yaml
 
 from airflow_provider_edu.exceptions import ConfigurationError
 
-MAX_BYTES = 5_000_000
+MAX_BYTES = 1_000_000
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 20
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from airflow_provider_edu.core.feeds import checks
 from airflow_provider_edu.core.feeds.spec import FeedSpec
@@ -147,7 +148,7 @@ class FeedRun:
                     local = [LocalFile(name, folder / name, entry) for entry, name in outputs.names().items()]
                 if not local:
                     raise CheckError(f"The transform script wrote no file for {files.address}")
-                kept = {"types": options.types, "date_format": options.date_format}
+                kept: dict[str, Any] = {"types": options.types, "date_format": options.date_format}
                 options = File(options.path, **kept | dict(transform.file_options))
         options = replace(options, types={"*": "text", **by_column(options.types), **feed.types})
         delivery = Delivery(Rows.from_files(local, options, layout_of(options)), names, records)

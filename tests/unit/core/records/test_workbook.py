@@ -3,6 +3,7 @@ from datetime import date, datetime
 
 import openpyxl
 import pytest
+import xlsxwriter
 import xlwt
 
 from airflow_provider_edu.exceptions import ReadError
@@ -75,6 +76,15 @@ def test_a_cell_in_the_far_corner_is_refused_before_room_is_made_for_it(columns_
     workbook, stream = openpyxl.Workbook(), io.BytesIO()
     workbook.active["A1"] = workbook.active["XFD1048576"] = 1
     workbook.save(stream)
+
+    with pytest.raises(ReadError, match="limit"):
+        columns_of(stream.getvalue(), "a.xlsx")
+
+
+def test_one_long_string_in_very_many_cells_is_refused_before_it_is_copied(columns_of):
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as workbook:
+        workbook.add_worksheet().write_column(0, 0, ["x" * 32_000] * 40_000)
 
     with pytest.raises(ReadError, match="limit"):
         columns_of(stream.getvalue(), "a.xlsx")
