@@ -68,6 +68,8 @@ def column(rng, length):
     cells = [("", None) if rng.random() < blanks else usual() for _ in range(length)]
     if rng.random() < 0.4:
         cells[rng.randrange(length)] = rng.choice([odd, odd, *kinds])()
+    if any("." in text for text, _ in cells):  # Only beside decimals is 12E3 a number rather than a code.
+        return [number(text) if text == "12E3" else (text, value) for text, value in cells]
     return cells
 
 
