@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import logging
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -37,7 +36,8 @@ def serialize_json_records_to_disk(
     """
     import msgspec
 
-    from airflow_provider_edu.core.files import new_file
+    from airflow_provider_edu.core.files import write_file
+    from airflow_provider_edu.core.stores.base import chunks_of
 
     if mode[:1] not in ("w", "a", "x"):
         raise ConfigurationError(f"mode must be 'w', 'a' or 'x', not {mode!r}")
@@ -45,17 +45,21 @@ def serialize_json_records_to_disk(
         (_with_metadata(record, metadata_dict) for record in json_records) if metadata_dict else json_records
     )
     records = iter(map(record_to_snake_case, records) if to_snake_case else records)
-    encode, count = msgspec.json.Encoder(decimal_format="number").encode_lines, 0
-    with new_file(File(output_path), overwrite=mode[0] != "x") as draft:
+    encode = msgspec.json.Encoder(decimal_format="number").encode_lines
+
+    def lines() -> Iterator[bytes]:
         if mode[0] == "a" and Path(output_path).exists():
-            shutil.copyfile(output_path, draft)
-        with draft.open("ab") as stream:
-            while some := list(islice(records, 1000)):
-                stream.write(encode(some))
-                count += len(some)
+            with open(output_path, "rb") as earlier:
+                yield from chunks_of(earlier)
+        count = 0
+        while some := list(islice(records, 1000)):
+            yield encode(some)
+            count += len(some)
         if not count:
             raise AirflowSkipException(f"There are no records to write to {output_path}")
-    log.info("Wrote %s records to %s", f"{count:,}", output_path)
+        log.info("Writing %s records to %s", f"{count:,}", output_path)
+
+    write_file(File(output_path), lines(), overwrite=mode[0] != "x")
 
 
 def _with_metadata(record: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:

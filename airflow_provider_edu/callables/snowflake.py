@@ -30,14 +30,15 @@ def snowflake_to_disk(
     :param lower_header: Whether column names are in lower case, rather than as Snowflake has them.
     :param chunk_size: Accepted, and without effect: rows come in Snowflake's own batches.
     """
-    from airflow_provider_edu.core.dumps import write_delimited
-    from airflow_provider_edu.core.files import new_file
+    from airflow_provider_edu.core.dumps import delimited_bytes
+    from airflow_provider_edu.core.files import write_file
     from airflow_provider_edu.core.warehouses import open_warehouse
 
     if len(quote_char) != 1 or not sep or quote_char in f"{sep}\r\n":
         raise ConfigurationError("quote_char must be one character, other than sep or a line end")
-    with open_warehouse(snowflake_conn_id) as warehouse, new_file(File(local_path), overwrite=True) as path:
+    with open_warehouse(snowflake_conn_id) as warehouse:
         rows = warehouse.query(query)
         spell = str.lower if as_flag(lower_header, "lower_header") else warehouse.stored_name
-        write_delimited(rows, [spell(name) for name in rows.schema.names], path, sep, quote_char)
+        header = [spell(name) for name in rows.schema.names]
+        write_file(File(local_path), delimited_bytes(rows, header, sep, quote_char), overwrite=True)
     return local_path

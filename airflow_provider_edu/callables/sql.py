@@ -27,20 +27,16 @@ def mssql_to_disk(conn_string: str, tables: str | Sequence[str], local_path: str
     :param tables: One name or several, such as ``dbo.Students`` or ``[Course Sections]``.
     :param local_path: The file. One that exists is replaced once the new one is complete.
     """
-    from airflow_provider_edu.core.dumps import write_json_lines
-    from airflow_provider_edu.core.files import new_file
+    from airflow_provider_edu.core.files import write_file
+    from airflow_provider_edu.core.records.writers import json_lines
     from airflow_provider_edu.core.warehouses import open_source
 
     wanted = [_table(name) for name in ([tables] if isinstance(tables, str) else tables)]
     if not wanted:
         raise AirflowSkipException("There are no tables to read")
-    with (
-        open_source(conn_string) as database,
-        new_file(File(local_path), overwrite=True) as path,
-        path.open("wb") as stream,
-    ):
-        for table in wanted:
-            write_json_lines(database.read(table), stream)
+    with open_source(conn_string) as database:
+        lines = (piece for table in wanted for piece in json_lines(database.read(table)))
+        write_file(File(local_path), lines, overwrite=True)
     return local_path
 
 

@@ -295,9 +295,17 @@ def open_top_level(file: File, *, missing_ok: bool = False) -> Iterator[FileSet]
         yield FileSet.of(file, store, folder, entries)
 
 
-@contextmanager
-def new_file(target: File, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a local path to write to. It is published as ``target`` if the block ends without an error."""
+def write_file(
+    target: File,
+    pieces: Iterable[bytes | memoryview],
+    overwrite: bool = False,
+    on_start: Callable[[], object] | None = None,
+) -> None:
+    """
+    Write a file as its bytes are made. It gets its name only if they end without an error.
+
+    :param on_start: Is called once the name is known to be free.
+    """
     with open_store(target) as (store, path):
         if is_folder(path) or "*" in posixpath.basename(path):
             raise ConfigurationError(f"{store.url(path)} must name one file, not a folder or a glob")
@@ -306,7 +314,15 @@ def new_file(target: File, overwrite: bool = False) -> Iterator[Path]:
             if not overwrite and retry(lambda: store.stat(path)):
                 raise AlreadyExistsError(f"{store.url(path)} exists, and the task isn't set to replace it")
 
-        check_free()
-        with store.writing(path) as draft:
-            yield draft
+        def whole() -> Iterator[Any]:
+            yield from pieces
             check_free()
+
+        check_free()
+        if on_start:
+            on_start()
+        if store.takes_streams:
+            store.upload(whole(), Entry(path, None))
+            return
+        with store.writing(path) as draft, disk_errors(draft), draft.open("wb") as stream:
+            stream.writelines(whole())

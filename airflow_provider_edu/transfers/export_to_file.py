@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_edu.exceptions import ConfigurationError
@@ -51,23 +50,12 @@ class ExportToFileOperator(AqlOperator):
             raise ConfigurationError(f"output_file must be a File, not a {type(self.output_file).__name__}")
         if self.if_exists != "exception":
             return export(source, self.output_file, if_exists=self.if_exists)
-        with self._claim(context) as is_own:
-            return export(source, self.output_file, if_exists="replace" if is_own else "exception")
-
-    @contextmanager
-    def _claim(self, context: Context) -> Iterator[bool]:
-        """Yield whether the file is an earlier try's, which may have been killed just after writing it."""
-        from airflow_provider_edu.core.files import open_files
-
-        state = context["task_state_store"]
-        if state.get(_CLAIMED) == self.output_file.path:
-            yield True
-            return
-        with open_files(self.output_file) as files:
-            if not files.entries:
-                state.set(_CLAIMED, self.output_file.path)
+        # An earlier try may have been killed just after writing the file, so each notes that it is its own.
+        state, path = context["task_state_store"], self.output_file.path
+        if state.get(_CLAIMED) == path:
+            return export(source, self.output_file, if_exists="replace")
         try:
-            yield False
+            return export(source, self.output_file, on_start=lambda: state.set(_CLAIMED, path))
         except Exception:
             state.delete(_CLAIMED)
             raise

@@ -63,7 +63,7 @@ class SalesforceSchemaToRedshiftOperator(TextOperator):
         self.s3_key = s3_key
 
     def execute(self, context: Context) -> str:
-        from airflow_provider_edu.core.files import new_file
+        from airflow_provider_edu.core.files import write_file
         from airflow_provider_edu.core.salesforce.fields import plain_fields
         from airflow_provider_edu.core.salesforce.redshift import copy_template, locate, reconcile
         from airflow_provider_edu.core.warehouses import open_warehouse
@@ -75,8 +75,8 @@ class SalesforceSchemaToRedshiftOperator(TextOperator):
         with open_warehouse(self.rs_conn_id) as warehouse:
             fields = reconcile(warehouse, table, fields)
             names = [field["name"] for field in fields]
-            with new_file(paths, overwrite=True) as path:
-                path.write_text(json.dumps({"jsonpaths": [f"$['{name}']" for name in names]}, indent=2))
+            mapping = json.dumps({"jsonpaths": [f"$['{name}']" for name in names]}, indent=2)
+            write_file(paths, [mapping.encode()], overwrite=True)
             copy = copy_template(warehouse, table, fields, *locate(paths))
         if self.do_xcom_push:
             context["ti"].xcom_push("copy_cmd", copy)

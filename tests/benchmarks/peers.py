@@ -140,7 +140,7 @@ def rclone(folder, over_sftp):
         "SFTP_KEY_FILE": sftp["extra"]["key_file"],
         "SFTP_SHELL_TYPE": "none",
         "SFTP_DISABLE_HASHCHECK": "true",
-        "S3_PROVIDER": "SeaweedFS",
+        "S3_PROVIDER": "Minio",
         "S3_ENDPOINT": s3["extra"]["endpoint_url"],
         "S3_ACCESS_KEY_ID": s3["login"],
         "S3_SECRET_ACCESS_KEY": s3["password"],
@@ -215,9 +215,8 @@ def write_pandas(path):
     def work():
         frame = pd.read_csv(path, dtype={name: str for name, kind in COLUMNS.items() if kind == "text"})
         with SnowflakeHook(snowflake_conn_id="snowflake").get_conn() as connection:
-            pandas_tools.write_pandas(
-                connection, frame, "result", auto_create_table=True, quote_identifiers=False
-            )
+            connection.cursor().execute(f"CREATE TABLE result ({DECLARATIONS})")
+            pandas_tools.write_pandas(connection, frame, "result", quote_identifiers=False)
 
     return work
 

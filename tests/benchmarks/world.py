@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import random
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 
@@ -13,10 +12,10 @@ import duckdb
 import psycopg
 
 from tests.benchmarks import data, peers
+from tests.fakes.minio import minio_program, minio_server
 from tests.fakes.openssh import openssh_server
 from tests.fakes.postgres import postgres_server
 from tests.fakes.proxy import tcp_proxy
-from tests.fakes.seaweedfs import seaweedfs_server, weed_program
 
 ROUND_TRIP = 0.04
 
@@ -48,11 +47,9 @@ class World(ExitStack):
     @cached_property
     def s3(self):
         """A client that goes straight to S3. Contenders reach it, and SFTP, over the slow link."""
-        if not weed_program():
-            raise SystemExit(
-                "The network jobs need SeaweedFS's weed on PATH. conda-forge has it as seaweedfs"
-            )
-        fields, sftp = self.enter_context(seaweedfs_server()), self.enter_context(openssh_server())
+        if not minio_program():
+            raise SystemExit("The network jobs need minio on PATH. conda-forge has it as minio-server")
+        fields, sftp = self.enter_context(minio_server()), self.enter_context(openssh_server())
         port = int(fields["extra"]["endpoint_url"].rpartition(":")[2])
         slow_s3, slow_sftp = (
             self.enter_context(tcp_proxy(each, ROUND_TRIP)) for each in (port, sftp["port"])
@@ -62,16 +59,7 @@ class World(ExitStack):
             "s3", **fields | {"extra": fields["extra"] | {"endpoint_url": f"http://127.0.0.1:{slow_s3.port}"}}
         )
         keys = {"aws_access_key_id": fields["login"], "aws_secret_access_key": fields["password"]}
-        client = boto3.client("s3", **keys, **fields["extra"])
-        # SeaweedFS makes its volumes during its first burst, and would make whoever came first wait.
-        with ThreadPoolExecutor(10) as pool:
-            list(
-                pool.map(
-                    lambda n: client.put_object(Bucket="bucket", Key=f"warm/{n}", Body=b"x" * 9999),
-                    range(200),
-                )
-            )
-        return client
+        return boto3.client("s3", **keys, **fields["extra"])
 
     @cached_property
     def snowflake(self):
@@ -156,9 +144,10 @@ class World(ExitStack):
         os.unlink(path)
         return found
 
-    def take_object(self, key):
-        self.s3.download_file("bucket", key, path := str(self.folder / os.path.basename(key)))
-        self.s3.delete_object(Bucket="bucket", Key=key)
+    def take_object(self, name):
+        [found] = self.s3.list_objects_v2(Bucket="bucket", Prefix="out/")["Contents"]
+        self.s3.download_file("bucket", found["Key"], path := str(self.folder / os.path.basename(name)))
+        self.s3.delete_object(Bucket="bucket", Key=found["Key"])
         return self.take_file(path)
 
     def take_objects(self):

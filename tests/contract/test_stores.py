@@ -7,7 +7,7 @@ import pytest
 
 from airflow_provider_edu import File
 from airflow_provider_edu.core.copying import copy, copy_files, tidy_name
-from airflow_provider_edu.core.files import new_file, open_files
+from airflow_provider_edu.core.files import open_files, write_file
 from airflow_provider_edu.core.stores import open_store
 from airflow_provider_edu.core.stores.base import Entry
 from airflow_provider_edu.exceptions import (
@@ -156,10 +156,12 @@ def test_a_new_file_appears_only_when_whole_and_replaces_only_when_told(place):
     target = at(place, "out/a.csv")
 
     def write(text, fail=False, **options):
-        with new_file(target, **options) as path:
-            path.write_text(text)
+        def pieces():
+            yield text.encode()
             if fail:
                 raise RuntimeError
+
+        write_file(target, pieces(), **options)
 
     with pytest.raises(RuntimeError):
         write("half", fail=True)

@@ -1,9 +1,9 @@
 """Writes batches as an Excel workbook."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,9 @@ from airflow_provider_edu.core.records.chunk import Kind
 from airflow_provider_edu.core.records.readings import Number
 from airflow_provider_edu.core.records.types import as_text, is_number
 from airflow_provider_edu.core.scratch import scratch_folder
+from airflow_provider_edu.core.stores.base import chunks_of
 from airflow_provider_edu.exceptions import CheckError, ConfigurationError
+from airflow_provider_edu.hooks.disk import disk_errors
 from airflow_provider_edu.model import File
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_TEXT = 1_048_576, 16_384, 32_767
@@ -21,9 +23,9 @@ _EXACT_DIGITS = 15
 _FIRST_DAY = date(1900, 3, 1)  # Before it, Excel's calendar has a day that never was.
 
 
-def write_workbook(reader: pa.RecordBatchReader, stream: IO[bytes], options: File) -> None:
-    """Write one sheet. Text is never a formula or a link, and a value that Excel would round is text."""
-    with scratch_folder() as scratch:
+def workbook_bytes(reader: pa.RecordBatchReader, options: File) -> Iterator[bytes]:
+    """Yield one sheet. Text is never a formula or a link, and a value that Excel would round is text."""
+    with scratch_folder() as scratch, disk_errors(scratch), (scratch / "book").open("w+b") as stream:
         workbook = xlsxwriter.Workbook(
             stream, {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True}
         )
@@ -37,6 +39,8 @@ def write_workbook(reader: pa.RecordBatchReader, stream: IO[bytes], options: Fil
                 workbook.close()
             except xlsxwriter.exceptions.FileCreateError as error:
                 raise error.args[0] from None
+        stream.seek(0)
+        yield from chunks_of(stream)
 
 
 class _Sheet:

@@ -83,6 +83,8 @@ class Store(ABC):
     workers: ClassVar[int] = 8
     #: Whether ``download`` itself fails on a file that is no longer as listed, which saves a ``stat``.
     pins_version: ClassVar[bool] = False
+    #: Whether ``upload`` needs neither the size nor, after a fault, the bytes again from the start.
+    takes_streams: ClassVar[bool] = False
     #: Whether it has folders and globs. If not, every path names one file.
     can_list: ClassVar[bool] = True
     #: Whether names that differ only in case are one file. None if that depends on the disk.

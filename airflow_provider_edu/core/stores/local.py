@@ -14,12 +14,15 @@ from airflow_provider_edu.hooks.disk import PARTIAL_SUFFIX, disk_errors, draftin
 
 log = logging.getLogger(__name__)
 
+_SMALL_BYTES = 32 << 20
+
 
 class LocalStore(Store):
     """Files on the worker's disk. Links to files are followed, and links to folders are not."""
 
     workers = 64  # so that the other end of a copy sets the pace
     ignores_case = None
+    takes_streams = True
 
     def locate(self, path: str) -> str:
         if self.host:
@@ -63,7 +66,11 @@ class LocalStore(Store):
     def upload(self, chunks: Iterable[bytes], entry: Entry) -> None:
         with self.writing(entry.path) as draft, disk_errors(entry.path):
             with draft.open("wb") as stream:
-                stream.writelines(chunks)
+                for chunk in chunks:
+                    stream.write(chunk)
+                    if stream.tell() > _SMALL_BYTES and hasattr(os, "posix_fadvise"):
+                        # The file is synced at the end. This starts on that, and frees its pages for reuse.
+                        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             if entry.modified:
                 with suppress(PermissionError):  # some mounts keep their own times
                     os.utime(draft, (entry.modified.timestamp(),) * 2)

@@ -62,7 +62,7 @@ class S3Store(Store):
     """
 
     workers = 64
-    pins_version = True
+    pins_version = takes_streams = True
 
     def __init__(self, scheme: str, host: str, conn_id: str | None, hook: S3Hook | None = None) -> None:
         super().__init__(scheme, host, conn_id)
@@ -181,6 +181,12 @@ class S3Store(Store):
         }
         part_bytes = max(PART_BYTES, (entry.size or 0) // _MOST_PARTS + 1)
         parts = _in_parts(chunks, part_bytes)
+        if entry.size is None:
+            first = next(parts)
+            if len(first) < part_bytes:  # Then it is the only one, and can be sent again.
+                retry(lambda: self._call("put_object", entry.path, Body=first, **details))
+                return
+            parts = chain([first], parts)
         if entry.size is not None and entry.size <= part_bytes:
             self._call("put_object", entry.path, Body=b"".join(parts), **details)
         else:
@@ -307,12 +313,13 @@ def _files(page: dict[str, Any]) -> Iterator[Entry]:
 def _in_parts(chunks: Iterable[bytes], part_bytes: int) -> Iterator[bytes]:
     """Join chunks into parts of at least a size. There is always one, and the last may be shorter."""
     held: list[bytes] = []
-    size, first = 0, True
+    size = count = 0
     for chunk in chunks:
         held.append(chunk)
         size += len(chunk)
-        if size >= part_bytes:
-            part, held, size, first = b"".join(held), [], 0, False
+        # Parts grow, so that a stream of unknown size doesn't run out of them.
+        if size >= max(part_bytes, PART_BYTES * (count // 1000)):
+            part, held, size, count = b"".join(held), [], 0, count + 1
             yield part
-    if size or first:
+    if size or not count:
         yield b"".join(held)

@@ -15,7 +15,7 @@ class ReplaceScope:
     """
     The table keeps its shape, and the source's rows take the place of those in a scope.
 
-    :param scope: Column values that pick the rows to replace. None picks every row.
+    :param scope: Column values that pick the rows to replace. With no values, it is every row.
     :param condition: The user's own SQL, which the rows must also meet.
     """
 

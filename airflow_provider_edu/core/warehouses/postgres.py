@@ -47,7 +47,7 @@ _ERROR_FIELDS = {
     b"PG_DIAG_CONSTRAINT_NAME": "n",
 }
 _QUERIES = ("SELECT", "WITH", "VALUES", "TABLE")
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 2 << 20
 _FARTHEST_DAY = 10_000_000  # From 1970. The driver gives infinity as a day or time far beyond it.
 
 

@@ -97,10 +97,10 @@ def test_records_are_appended_whole_or_not_at_all(tmp_path):
 
     def failing():
         yield from [{"n": 0}] * 2000
-        raise OSError
+        raise KeyError
 
     serialize_json_records_to_disk([{"ItemID": 1}], path, metadata_dict={"Year": 2027}, to_snake_case=True)
-    with pytest.raises(OSError):  # noqa: PT011
+    with pytest.raises(KeyError):
         serialize_json_records_to_disk(failing(), path, "a")
     serialize_json_records_to_disk([{"n": 2}], path, "a")
 
