@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_edu.core.records.strings import as_lines
 from airflow_provider_edu.core.records.types import as_text, is_number
-from airflow_provider_edu.core.records.writers import Pieces, as_lines
+from airflow_provider_edu.core.records.writers import Pieces
 
 
 def delimited_bytes(rows: pa.RecordBatchReader, header: Sequence[str], separator: str, quote: str) -> Pieces:

@@ -14,7 +14,8 @@ from airflow_provider_edu.core.reading import Source, fetched_rows, log_doubts, 
 from airflow_provider_edu.core.records.documents import Documents
 from airflow_provider_edu.core.records.passes import Passes
 from airflow_provider_edu.core.records.shapes import Columns
-from airflow_provider_edu.core.records.writers import as_lines, file_bytes
+from airflow_provider_edu.core.records.strings import as_lines
+from airflow_provider_edu.core.records.writers import file_bytes
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File
 

@@ -25,8 +25,8 @@ from airflow_provider_edu.model import FileType
 Object = dict[str, msgspec.Raw]
 Documents = tuple[pa.Array, np.ndarray]
 
-_decode_object = msgspec.json.Decoder(Object).decode
-_NULL = msgspec.Raw(b"null")
+_decode_lines = msgspec.json.Decoder(Object).decode_lines
+_encode_lines = msgspec.json.Encoder().encode_lines
 _STRUCTURE = strings.byte_set(b'"{}[]')
 _SPANS_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
 _TOO_DEEP = f"it is nested over {MAX_JSON_DEPTH} levels deep, which is the limit"
@@ -87,7 +87,10 @@ def _by_brackets(part: Part, pieces: Iterator[bytes]) -> Iterator[Documents]:
                 raise part.error(
                     "this is not valid JSON, or not all objects", block.line_at(starts[wrong.argmax()])
                 )
-            yield strings.slices(data, starts, stops), np.searchsorted(block.ends, starts, "right") + line
+            yield (
+                one_line(strings.slices(data, starts, stops)),
+                np.searchsorted(block.ends, starts, "right") + line,
+            )
             data, line, is_first = data[stops[-1] :], block.line_at(stops[-1]), False
         if len(data) > MAX_LINE_BYTES:
             raise part.error(f"a record is longer than {MAX_LINE_BYTES >> 20} MB, which is the limit", line)
@@ -103,7 +106,7 @@ def _chunks(part: Part, request: Request, documents: pa.Array, lines: np.ndarray
         if len(keys) > MAX_COLUMNS and not request.whole_documents:
             raise part.error(f"there are over {MAX_COLUMNS:,} keys, which is the limit", int(lines[0]))
         if request.whole_documents:
-            yield Chunk.of(part.origin, keys, [], lines, is_keyed=True, documents=one_line(documents))
+            yield Chunk.of(part.origin, keys, [], lines, is_keyed=True, documents=documents)
             return
         if len(keys) * len(objects) <= _MOST_CELLS:
             found = list(_columns(objects, keys, request.normalize_sep, ""))
@@ -127,32 +130,46 @@ class _Unreadable(Exception):
 
 def _objects(documents: pa.Array) -> list[Object]:
     """Split each document into its keys and their values' text."""
-    written = strings.joined(documents).tobytes()
+    written = strings.as_lines(documents)
     try:
-        objects = list(map(_decode_object, documents.cast(pa.binary()).to_pylist()))
+        objects = _decode_lines(written)
+        if len(objects) != len(documents):
+            raise msgspec.DecodeError
     except msgspec.ValidationError:
         raise _Unreadable("the record is not a JSON object") from None
     except (msgspec.DecodeError, UnicodeError):
         raise _Unreadable("the record is not valid JSON, which has no NaN, comment or last comma") from None
     except RecursionError:
         raise _Unreadable(_TOO_DEEP) from None
-    if written.count(b"{") + written.count(b"[") >= len(objects) + MAX_JSON_DEPTH:
-        longest = pc.max(pc.binary_length(documents)).as_py()
-        if longest > 2 * MAX_JSON_DEPTH and _brackets(written)[2].max() > MAX_JSON_DEPTH:
-            raise _Unreadable(_TOO_DEEP)
+    longest = pc.max(pc.binary_length(documents)).as_py()
+    if (
+        longest > 2 * MAX_JSON_DEPTH
+        and _most_brackets(documents) > MAX_JSON_DEPTH
+        and _brackets(bytes(written))[2].max() > MAX_JSON_DEPTH
+    ):
+        raise _Unreadable(_TOO_DEEP)
     # A repeated key would take its quotes with it.
-    if msgspec.json.encode(objects).count(b'"') < written.count(b'"'):
+    if _quotes(_encode_lines(objects)) < _quotes(written):
         raise _Unreadable("the record has a key twice, so one value would be lost")
     return objects
+
+
+def _quotes(text: bytes | memoryview) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord('"')))
+
+
+def _most_brackets(documents: pa.Array) -> int:
+    offsets, _ = strings.offsets_and_bytes(documents)
+    opening = np.flatnonzero(strings.joined(documents) | 0x20 == ord("{"))  # That bit makes "[" a "{".
+    return int(np.diff(np.searchsorted(opening, offsets - offsets[0])).max())
 
 
 def _columns(
     objects: Sequence[Object], keys: Sequence[str], separator: str | None, prefix: str
 ) -> Iterator[tuple[str, pa.Array, Kind]]:
     for key in keys:
-        # JSON text can't hold a bare control character, so one can part the values.
-        joined = b"\x1e".join(map(dict.get, objects, repeat(key), repeat(_NULL)))
-        values = pc.split_pattern(pa.array([joined], pa.binary()), b"\x1e").flatten().view(pa.string())
+        block = text_lines.Block(_encode_lines(list(map(dict.get, objects, repeat(key)))), 1)
+        values = strings.slices(block.data, *block.bounds(block.ends))
         offsets, data = strings.offsets_and_bytes(values)
         first = data[offsets[:-1]]
         is_absent = first == ord("n")

@@ -51,10 +51,10 @@ def _values(column: pa.Array, null: str) -> tuple[pa.Array, str]:
 
 
 def one_line(documents: pa.Array) -> pa.Array:
-    """Take the line breaks out of JSON text. They are never inside its strings."""
+    """Make tabs of the line breaks in JSON text. Unlike a space, a tab keeps invalid JSON invalid."""
     if strings.joined(documents).min(initial=255) >= ord(" "):
         return documents
-    return pc.replace_substring_regex(documents, r"[\r\n]\s*", "")
+    return pc.replace_substring_regex(documents, r"[\r\n]\s*", "\t")
 
 
 def _quoted(text: pa.Array) -> pa.Array:

@@ -43,6 +43,11 @@ def slices(data: bytes, starts: np.ndarray, stops: np.ndarray) -> pa.Array:
     return with_gaps.take(np.arange(1, len(with_gaps), 2, dtype=np.int32))
 
 
+def as_lines(text: pa.Array) -> memoryview:
+    """Return the bytes of values, one on each line."""
+    return joined(pc.binary_join_element_wise(text, "", "\n")).data
+
+
 def trimmed(text: pa.Array) -> pa.Array:
     """Trim each value, and make the empty ones null."""
     if text.null_count == len(text):

@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_edu.core.ahead import behind
-from airflow_provider_edu.core.records import strings
 from airflow_provider_edu.core.records.json_text import json_objects
 from airflow_provider_edu.core.records.names import distinct
 from airflow_provider_edu.core.records.options import check_options, separator_of
 from airflow_provider_edu.core.records.parts import filetype_of, is_gzipped
+from airflow_provider_edu.core.records.strings import as_lines
 from airflow_provider_edu.core.records.types import as_text, is_number
 from airflow_provider_edu.core.warehouses.streams import gathered
 from airflow_provider_edu.exceptions import ConfigurationError
@@ -45,11 +44,6 @@ def file_bytes(reader: pa.RecordBatchReader, options: File) -> Pieces:
             filetype
         ](reader)
     return _gzipped(pieces) if is_gzipped(options.path) else pieces
-
-
-def as_lines(text: pa.Array) -> memoryview:
-    """Return the bytes of values, one on each line."""
-    return strings.joined(pc.binary_join_element_wise(text, "", "\n")).data
 
 
 def json_lines(reader: pa.RecordBatchReader) -> Pieces:

@@ -77,6 +77,7 @@ def test_keys_that_collide_both_load(columns_of):
         ("a.json", '[{"a": 1},\n{"a": ' + "[" * 5000, "100 levels"),
         ("a.json", '[{"a": 1},\n{"a": "MARKER"', "cut short"),
         ("a.json", '[{"a": 1},\n"MARKER", {"a": 2}]', "not all objects"),
+        ("a.json", '[{"a": 1},\n{"a": "MARKER\nx"}]', "not valid JSON"),
         ("a.json", '[{"a": 1},\n{"a": MARKER}]', "not valid JSON"),
     ],
     ids=lambda value: value[:30],
