@@ -216,7 +216,9 @@ def write_pandas(path):
         frame = pd.read_csv(path, dtype={name: str for name, kind in COLUMNS.items() if kind == "text"})
         with SnowflakeHook(snowflake_conn_id="snowflake").get_conn() as connection:
             connection.cursor().execute(f"CREATE TABLE result ({DECLARATIONS})")
-            pandas_tools.write_pandas(connection, frame, "result", quote_identifiers=False)
+            pandas_tools.write_pandas(
+                connection, frame, "result", compression="snappy", quote_identifiers=False
+            )
 
     return work
 

@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ import pyarrow as pa
 import tenacity
 from airflow.providers.duckdb.hooks.duckdb import DuckDBHook
 
+from airflow_provider_edu.core.ahead import behind
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.columns import (
     ARROW_TYPES,
@@ -42,7 +44,8 @@ log = logging.getLogger(__name__)
 
 OUTSIDER_WAIT_SECONDS = 600
 _BATCH_CELLS = 1_000_000
-_INSERT_BYTES = 16 << 20
+_INSERT_BYTES = 32 << 20
+_ROW_GROUP = 122_880
 _STREAMING_MB = 160
 _DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)]
 _SQLSTATES: dict[type, str] = {
@@ -206,11 +209,17 @@ class DuckDB(Warehouse):
         insert = f"INSERT INTO {self.identifier(table)} ({names(columns)}) FROM _edu_rows"
         current = _Piece(rows.schema.empty_table())
         self._db.register("_edu_rows", current)
+
+        def add(numbered: tuple[int, pa.Table]) -> None:
+            number, piece = numbered
+            if number == 1 and not self._is_adorned(table):  # An index must fit in memory.
+                stack.enter_context(self._little_memory(len(columns)))
+            current.rows = piece.combine_chunks()
+            self._db.execute(insert)
+
         with ExitStack() as stack:
-            for number, current.rows in enumerate(gathered(rows, _INSERT_BYTES)):
-                if number == 1 and not self._is_adorned(table):  # An index must fit in memory.
-                    stack.enter_context(self._little_memory(len(columns)))
-                self._db.execute(insert)
+            # Whole row groups are written once. Parts of one would be written again at the commit.
+            deque(behind(add, enumerate(gathered(rows, _INSERT_BYTES, _ROW_GROUP))), 0)
         self._db.unregister("_edu_rows")
 
     def stage_for(self, table: Table, name: str, *, may_replace: bool) -> tuple[Table, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -38,16 +39,18 @@ def spooled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     return replayed
 
 
-def gathered(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
-    """Join batches into tables of about ``size`` bytes."""
+def gathered(batches: Iterable[pa.RecordBatch], size: int, rows: int = sys.maxsize) -> Iterator[pa.Table]:
+    """Join batches into tables of about ``size`` bytes or, if that comes first, exactly ``rows`` rows."""
     held: list[pa.RecordBatch] = []
-    held_bytes = 0
+    held_bytes = held_rows = 0
     for batch in batches:
-        held.append(batch)
-        held_bytes += batch.nbytes
-        if held_bytes >= size:
-            yield pa.Table.from_batches(held)
-            held, held_bytes = [], 0
+        while len(batch):
+            held.append(batch[: rows - held_rows])
+            batch = batch[len(held[-1]) :]
+            held_bytes, held_rows = held_bytes + held[-1].nbytes, held_rows + len(held[-1])
+            if held_bytes >= size or held_rows == rows:
+                yield pa.Table.from_batches(held)
+                held, held_bytes, held_rows = [], 0, 0
     if held:
         yield pa.Table.from_batches(held)
 
