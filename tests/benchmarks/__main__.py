@@ -31,8 +31,9 @@ def run(contender, folder):
 def compare(job, contenders, rounds, folder):
     """Return each contender's medians, once all have given the same output."""
     runs, outputs = {contender.label: [] for contender in contenders}, {}
-    for _ in range(rounds):
-        for contender in contenders:
+    for number in range(rounds):
+        # Each leaves the machine in its own state, so they take turns in both directions.
+        for contender in contenders[:: -1 if number % 2 else 1]:
             job.prepare()
             os.sync()
             runs[contender.label].append(run(contender, folder))
@@ -51,7 +52,7 @@ def main(folder):
 
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the jobs whose names have one of these")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument(
         "--tenfold", action="store_true", help="run this provider once more at ten times the size"
     )

@@ -152,10 +152,10 @@ class World(ExitStack):
 
     def take_objects(self):
         digest = hashlib.sha256()
-        for page in self.s3.get_paginator("list_objects_v2").paginate(Bucket="bucket", Prefix="out/"):
-            for key in (found["Key"] for found in page["Contents"]):
-                body = self.s3.get_object(Bucket="bucket", Key=key)["Body"]
-                for piece in (key.encode(), *body.iter_chunks(1 << 20)):
-                    digest.update(piece)
-                self.s3.delete_object(Bucket="bucket", Key=key)
+        pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket="bucket", Prefix="out/")
+        for key in [found["Key"] for page in pages for found in page["Contents"]]:
+            digest.update(key.encode())
+            for piece in self.s3.get_object(Bucket="bucket", Key=key)["Body"].iter_chunks(1 << 20):
+                digest.update(piece)
+            self.s3.delete_object(Bucket="bucket", Key=key)
         return digest.hexdigest()

@@ -98,7 +98,12 @@ def find_heading(rows: Sequence[Row], options: File) -> Heading:
     header, above_data = rows[at], rows[: at + 1 + options.skip_rows]
     data = rows[len(above_data) :]
     if not options.header_row:
-        _refuse_data_as_header(header, data)
+        if _is_data(header, data):
+            raise ReadError(
+                f"this looks like data, not a header; set header_row to the header's line ({header.line} "
+                "takes this one), or to 0 if there is none",
+                line=header.line,
+            )
         if not options.skip_rows and data:
             _refuse_second_header(header, data[0], data[1:])
     return Heading(header.written, header.line, above_data[-1].end, data)
@@ -115,9 +120,13 @@ def _header_index(rows: Sequence[Row]) -> int:
     is_far_fuller = at > 0
     if rows[at].filled < fullest and not at:
         at = next((i for i in range(1, len(rows)) if _is_fullest_yet(rows, i) and _follows_a_gap(rows, i)), 0)
-    if at == 0 or not rows[at].is_words:
-        return 0
     first, row = rows[0], rows[at]
+    if (
+        at == 0
+        or not (row.is_words or sum(map(is_value, row.cells)) * 3 < row.filled)
+        or _is_data(row, rows[at + 1 :])
+    ):
+        return 0
     names_values = any(
         not _NO_NUMBER.fullmatch(row.cell(index)) for index in _value_columns(row, rows[at + 1 :])
     )
@@ -154,27 +163,21 @@ def _value_columns(header: Row, data: Sequence[Row]) -> Iterator[int]:
             yield index
 
 
-def _refuse_data_as_header(header: Row, data: Sequence[Row]) -> None:
-    """Refuse a header with numbers like those below them, unless they are years or count from the start."""
+def _is_data(header: Row, data: Sequence[Row]) -> bool:
+    """Tell whether a row has numbers like those below them, which are neither years nor a numbering."""
     if header.is_words and not is_value(header.cells[0]):
-        return
-    values = [cell for cell in header.cells if is_value(cell)]
-    if 1 < len(values) < header.filled and [cell.lstrip("0") for cell in values] == list(
-        map(str, range(1, len(values) + 1))
-    ):
-        return
+        return False
+    values = [cell.lstrip("0") for cell in header.cells if is_value(cell)]
+    if 1 < len(values) < header.filled and values == [str(n + 1) for n in range(len(values))]:
+        return False
     above_values = {index: header.cells[index] for index in _value_columns(header, data)}
     alike = sum(
         (index == 0 or not _YEAR.fullmatch(cell)) and any(_is_alike(cell, row.cell(index)) for row in data)
         for index, cell in above_values.items()
     )
-    if alike > sum(not is_value(cell) and not _NO_NUMBER.fullmatch(cell) for cell in above_values.values()):
-        raise ReadError(
-            f"this looks like data, not a header; set header_row to the header's line ({header.line} takes "
-            "this one), or to 0 if there is none",
-            None,
-            header.line,
-        )
+    return alike > sum(
+        not is_value(cell) and not _NO_NUMBER.fullmatch(cell) for cell in above_values.values()
+    )
 
 
 def _is_alike(cell: str, other: str) -> bool:
@@ -188,13 +191,11 @@ def _refuse_second_header(header: Row, first: Row, rest: Sequence[Row]) -> None:
     above_values = [cell for index in _value_columns(header, rest) if (cell := first.cell(index))]
     if not above_values:
         return
-    if any(map(_UNIT.fullmatch, above_values)) and all(
-        cell in ("", "-") or _UNIT.fullmatch(cell) for cell in first.cells
-    ):
+    is_units = all(cell in ("", "-") or _UNIT.fullmatch(cell) for cell in first.cells)
+    has_more_names = len(set(first.cells) - {""}) == first.filled > len(set(header.cells) - {""})
+    if is_units and any(map(_UNIT.fullmatch, above_values)):
         problem = "this looks like a row of units; set skip_rows=1 to leave it out"
-    elif len(set(first.cells) - {""}) == first.filled > len(set(header.cells) - {""}) and not all(
-        map(_NO_NUMBER.fullmatch, above_values)
-    ):
+    elif has_more_names and not all(map(_NO_NUMBER.fullmatch, above_values)):
         problem = f"this looks like the header, below group labels; set header_row={first.line} if it is"
     else:
         return

@@ -187,12 +187,15 @@ def _are_plain_integers(text: pa.Array) -> bool:
     digits = strings.joined(text)
     if not len(digits):
         return True
-    if digits.max() > ord("9") or digits.min() < ord("-") or ord(".") in digits:
+    lowest = digits.min()
+    if digits.max() > ord("9") or lowest < ord("-") or (lowest <= ord(".") and ord(".") in digits):
         return False
     offsets, data = strings.offsets_and_bytes(text)
     starts, lengths = offsets[:-1], np.diff(offsets)
     first = data.take(starts, mode="clip")
-    is_padded = (first == ord("0")) | ((first == ord("-")) & (data.take(starts + 1, mode="clip") == ord("0")))
+    is_padded = first == ord("0")
+    if lowest == ord("-"):
+        is_padded |= (first == ord("-")) & (data.take(starts + 1, mode="clip") == ord("0"))
     return not (is_padded & (lengths > 1)).any()
 
 

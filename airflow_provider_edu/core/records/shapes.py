@@ -150,9 +150,7 @@ class Columns(Shape):
             self.revision += bool(had) and column.readings[0] is not had[0]
             if isinstance(column, GuessedColumn) and column.readings[:1] != had:
                 self._note_doubt(name, values, chunk, had[0] if had else None)
-        if any(doubt.reason == NUMBER_MARKS for doubt in self._doubts.values()) and self._doubt_points(
-            cells, chunk
-        ):
+        if self._doubt_points(cells, chunk):
             return self.batch(chunk, reject)
         return _batch(list(converted), list(converted.values()))
 
@@ -194,13 +192,8 @@ class Columns(Shape):
         for name in spare & self._columns.keys():
             if not self._columns[name].readings:
                 del self._columns[name]
-        self._add(
-            [
-                n
-                for n, values in cells.items()
-                if n not in self._columns and (n not in spare or values.null_count < len(values))
-            ]
-        )
+        new = [name for name in cells if name not in self._columns]
+        self._add([name for name in new if name not in spare or cells[name].null_count < len(chunk)])
         if len(self._columns) > MAX_COLUMNS:
             raise ReadError(
                 f"there are over {MAX_COLUMNS:,} columns, which is the limit", chunk.origins[0].name
@@ -239,18 +232,19 @@ class Columns(Shape):
 
     def _doubt_points(self, cells: Mapping[str, pa.Array], chunk: Chunk) -> bool:
         """Beside numbers with commas, 1.234 may be over a thousand. Tell whether any column has such."""
-        doubted = False
-        for name, column in self._columns.items():
-            is_float = (
+        if not (chunk.is_grid and any(doubt.reason == NUMBER_MARKS for doubt in self._doubts.values())):
+            return False
+        revision = self.revision
+        for name, values in cells.items():
+            column = self._columns.get(name)
+            if not (
                 isinstance(column, GuessedColumn)
                 and column.readings
                 and column.readings[0].type == pa.float64()
-            )
-            if is_float and name in cells and chunk.is_grid and cells[name].null_count < len(chunk):
-                assert isinstance(column, GuessedColumn)
-                if strings.all_match(cells[name], _POINT_GROUPS) and ord(".") in strings.joined(cells[name]):
-                    column.keep_as_text()
-                    self._doubts[name] = Doubt(name, NUMBER_MARKS, chunk.origins[0].name)
-                    self.revision += 1
-                    doubted = True
-        return doubted
+            ):
+                continue
+            if ord(".") in strings.joined(values) and strings.all_match(values, _POINT_GROUPS):
+                column.keep_as_text()
+                self._doubts[name] = Doubt(name, NUMBER_MARKS, chunk.origins[0].name)
+                self.revision += 1
+        return self.revision != revision

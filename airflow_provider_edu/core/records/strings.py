@@ -55,6 +55,8 @@ def trimmed(text: pa.Array) -> pa.Array:
     offsets, data = offsets_and_bytes(text)
     if not len(data):
         return pa.nulls(len(text), pa.string())
+    if data.view(np.int8).min() > ord(" "):  # Printable ASCII without a space, as codes and numbers are.
+        return without_empty(text)
     first, last = data.take(offsets[:-1], mode="clip"), data.take(offsets[1:] - 1, mode="clip")
     if _MAY_START_SPACE.take(first).any() or _MAY_END_SPACE.take(last).any():
         text = pc.utf8_trim_whitespace(text)

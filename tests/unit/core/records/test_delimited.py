@@ -186,6 +186,10 @@ def test_a_header_in_doubt_is_not_guessed(columns_of, text):
         columns_of(text)
 
 
+def test_a_title_above_a_header_that_has_a_number_for_a_name(columns_of):
+    assert columns_of("Roster,,,\nid,name,504,grade\n1,Al,0,3\n2,Bo,1,4\n")["_504"] == [0, 1]
+
+
 def test_details_set_apart_by_a_blank_line_are_passed_over(columns_of):
     assert columns_of("District,Springfield,\nYear,2027,\n\nid,name,score\n1,A,3\n")["score"] == [3]
 
