@@ -153,7 +153,7 @@ class World(ExitStack):
     def take_objects(self):
         digest = hashlib.sha256()
         pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket="bucket", Prefix="out/")
-        for key in [found["Key"] for page in pages for found in page["Contents"]]:
+        for key in [found["Key"] for page in pages for found in page.get("Contents", [])]:
             digest.update(key.encode())
             for piece in self.s3.get_object(Bucket="bucket", Key=key)["Body"].iter_chunks(1 << 20):
                 digest.update(piece)
