@@ -8,12 +8,12 @@ OLDEST_AIRFLOW := 3.3.0
 # Nothing here touches the Airflow home or the settings of whoever runs it.
 export AIRFLOW_HOME := $(CURDIR)/.venv/airflow
 
-.PHONY: demo test test-oldest lint docs bench ui install system-parts
+.PHONY: demo test test-oldest lint docs bench ui install system-parts mysql-provider
 
 demo: .venv/.product
 	$(BIN)/airflow edu demo
 
-test: install system-parts .venv-dbt/.done
+test: install mysql-provider .venv-dbt/.done
 	$(BIN)/$(PYTEST) $(TESTS)
 
 test-oldest: .venv-oldest/.done system-parts
@@ -44,6 +44,10 @@ install: .venv/.development
 
 system-parts:
 	@sh tests/system-parts.sh
+
+# Apart from the other tools, since it compiles against a library that the machine may lack.
+mysql-provider: install system-parts
+	-@! pkg-config --exists libmariadb 2>/dev/null || $(UV) pip install --quiet --python .venv --constraint constraints.txt --group mysql
 
 $(UV):
 	$(PYTHON) -m venv .venv

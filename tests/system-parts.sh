@@ -7,6 +7,9 @@ command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2
 command -v redis-server >/dev/null || missing="$missing redis-server"
 command -v chromium >/dev/null || missing="$missing chromium"
 command -v sshd >/dev/null || [ -x /usr/sbin/sshd ] || missing="$missing openssh-server"
+command -v mariadbd >/dev/null || [ -x /usr/sbin/mariadbd ] || missing="$missing mariadb-server-core mariadb-client-core"
+# The official MySQL provider needs mysqlclient, which is compiled.
+pkg-config --exists libmariadb 2>/dev/null || missing="$missing libmariadb-dev pkg-config gcc"
 for program in "$@"; do command -v "$program" >/dev/null || missing="$missing $program"; done
 [ -n "$missing" ] || exit 0
 

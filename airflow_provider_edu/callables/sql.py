@@ -16,7 +16,7 @@ from airflow_provider_edu.model import File, Metadata, Table
 if TYPE_CHECKING:
     from airflow_provider_edu.core.postgres_copy import PostgresCopy
 
-_NAME = r'\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|[\w@#$]+'
+_NAME = r'\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[\w@#$]+'
 
 
 def mssql_to_disk(conn_string: str, tables: str | Sequence[str], local_path: str, **context: Any) -> str:
@@ -156,7 +156,7 @@ def _table(name: str) -> Table:
     if not re.fullmatch(rf"(?:(?:{_NAME})?\.){{0,2}}(?:{_NAME})", name):
         raise ConfigurationError(f"{name!r} is not a table's name, such as dbo.Students or [Course Sections]")
     parts = [
-        part[1:-1].replace(part[-1] * 2, part[-1]) if part.startswith(("[", '"')) else part
+        part[1:-1].replace(part[-1] * 2, part[-1]) if part.startswith(("[", '"', "`")) else part
         for part in re.findall(rf"({_NAME}|)\.", f"{name}.")
     ]
     database, schema, table = ["", "", *parts][-3:]

@@ -23,6 +23,7 @@ WAREHOUSES = {
     "redshift": "redshift:Redshift",
     "snowflake": "snowflake:Snowflake",
 }
+_BACKENDS = {**WAREHOUSES, "mysql": "mysql:MySQL"}
 
 
 @contextmanager
@@ -56,4 +57,4 @@ def connection_for(conn_id: str) -> Connection:
 def _backend(connection: Connection) -> type:
     conn_type = str(connection.conn_type)
     with needs_extra(conn_type):
-        return resolve_name(f"{__package__}.{WAREHOUSES.get(conn_type, 'dbapi:DbApiSource')}")
+        return resolve_name(f"{__package__}.{_BACKENDS.get(conn_type, 'dbapi:DbApiSource')}")

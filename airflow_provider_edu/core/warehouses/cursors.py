@@ -43,7 +43,16 @@ def from_pages(
         (name, declared[position] or _common(seen[position] - {pa.null()}, position not in inexact))
         for position, name in enumerate(names)
     ]
-    return recast(pa.schema(fields), rows)
+    schema = pa.schema(fields)
+    return recast(schema, (_times_as_text(batch, schema) for batch in rows))
+
+
+def _times_as_text(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Spell the times in a column of text as a page of mixed values has them. Arrow would add zeros."""
+    for position, (array, field) in enumerate(zip(batch.columns, schema, strict=True)):
+        if field.type == pa.string() and types.is_temporal(array.type):
+            batch = batch.set_column(position, field.name, _text(array.to_pylist()))
+    return batch
 
 
 def _array(values: Sequence[Any]) -> pa.Array:
@@ -59,6 +68,10 @@ def _array(values: Sequence[Any]) -> pa.Array:
             pass
         else:
             return array.cast(TIMESTAMPTZ) if getattr(array.type, "tz", None) else array
+    return _text(values)
+
+
+def _text(values: Sequence[Any]) -> pa.Array:
     return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 

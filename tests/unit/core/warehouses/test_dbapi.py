@@ -65,6 +65,7 @@ NOON = dt.datetime(2026, 1, 2, 12, tzinfo=dt.timezone(dt.timedelta(hours=-5)))
         ([Decimal("100"), Decimal("0.125")], pa.decimal128(38, 3), None),
         ([Decimal("1.5"), Decimal("NaN")], pa.string(), ["1.5", "NaN"]),
         ([NOON, NOON.astimezone(dt.UTC)], pa.timestamp("us", "UTC"), None),
+        ([dt.time(8, 5), "25:00:00"], pa.string(), ["08:05:00", "25:00:00"]),
         ([uuid.UUID(int=0), None], pa.string(), [str(uuid.UUID(int=0)), None]),
         ([b"\xff", None], pa.binary(), None),
         ([{"a": 1}, None], pa.json_(), ['{"a": 1}', None]),
