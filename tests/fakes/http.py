@@ -7,6 +7,7 @@ on one thread per connection, so guard state with ``self.lock`` where requests c
 
 import json
 import socket
+import ssl
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -58,6 +59,14 @@ class FakeServer:
         self._server.fake = self
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
+
+    def use_tls(self, certificate):
+        """Serve https, with a file that holds a certificate and its key. Call it before the server starts."""
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate)
+        self._server.socket = tls.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
+        self.certificate, self.url = certificate, f"https://127.0.0.1:{self.port}"
+        return self
 
     def respond(self, request: Request) -> Response:
         raise NotImplementedError
@@ -113,7 +122,7 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 128
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exc_info()[1], ConnectionError):
+        if not isinstance(sys.exc_info()[1], ConnectionError | ssl.SSLError):
             super().handle_error(request, client_address)
 
 

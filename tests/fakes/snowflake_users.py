@@ -10,7 +10,6 @@ import gzip
 import hashlib
 import json
 import re
-import ssl
 import uuid
 from dataclasses import dataclass, field
 
@@ -52,10 +51,7 @@ class User:
 class FakeSnowflakeUsers(FakeServer):
     def __init__(self, folder):
         super().__init__()
-        self.certificate = write_certificate(folder / "server.pem")
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(self.certificate)
-        self._server.socket = tls.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
+        self.use_tls(write_certificate(folder / "server.pem"))
         self.reset()
 
     def reset(self):

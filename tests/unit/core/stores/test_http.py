@@ -10,8 +10,11 @@ from airflow_provider_edu.exceptions import (
     AccessDeniedError,
     ConfigurationError,
     FileChangedError,
+    LoginError,
     NotFoundError,
+    ServiceError,
 )
+from tests.fakes.ftp import write_certificate
 from tests.fakes.web import FakeWeb
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -74,6 +77,43 @@ def test_credentials_go_to_the_connections_host_only(web, disk, add_connection):
     for server, sent in ((web, True), (other, False)):
         names = [("X-Key" in got.headers, "Authorization" in got.headers) for got in server.requests]
         assert names == [(sent, sent)] * 2
+
+
+@pytest.fixture
+def secure(tmp_path, monkeypatch):
+    """A trusted https server that has ``/a.csv``."""
+    with FakeWeb().use_tls(write_certificate(tmp_path / "server.pem")) as server:
+        monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
+        server.files["/a.csv"] = b"abc"
+        yield server
+
+
+def test_https_with_a_login_and_a_reply_that_is_cut_short(secure, disk, add_connection):
+    conn_id = add_connection("web", conn_type="http", host=secure.url, login="me", password="web-secret")
+    secure.cut_reply(times=2)
+    copy(File("https:///a.csv", conn_id), disk.file())
+    assert disk.get("a.csv") == b"abc"
+    assert ["Authorization" in got.headers for got in secure.requests] == [True] * 3
+
+
+def test_an_unknown_certificate_or_another_name_is_refused(secure, disk, tmp_path, monkeypatch):
+    with pytest.raises(LoginError, match=r"certificate is not trusted.*mismatch"):
+        copy(File(f"https://localhost:{secure.port}/a.csv"), disk.file())
+    monkeypatch.setenv("SSL_CERT_FILE", str(write_certificate(tmp_path / "other.pem")))
+    with pytest.raises(LoginError, match="certificate is not trusted"):
+        copy(File(f"{secure.url}/a.csv"), disk.file())
+    assert (secure.requests, disk.names()) == ([], [])
+
+
+def test_https_is_never_left_for_http(secure, web, disk, add_connection):
+    web.files["/a.csv"] = b"abc"
+    secure.replies.append((302, {"Location": f"{web.url}/a.csv"}))
+    with pytest.raises(ServiceError, match="isn't encrypted"):
+        copy(File(f"{secure.url}/a.csv"), disk.file())
+    conn_id = add_connection("web", conn_type="http", host=f"https://127.0.0.1:{web.port}", login="me")
+    with pytest.raises(ConfigurationError, match="another server"):
+        copy(File("http:///a.csv", conn_id), disk.file())
+    assert web.requests == []
 
 
 def test_it_is_read_only(web, disk):
