@@ -47,7 +47,57 @@ _SETTINGS = {
 }
 
 
-class Deployment:
+class Client:
+    """An Airflow on loopback, through its REST API."""
+
+    def __init__(self, port, username, password):
+        self.url, self.username, self.password = f"http://127.0.0.1:{port}", username, password
+
+    def check_running(self):
+        """Fail if Airflow is known to have stopped."""
+
+    def wait_for(self, condition, what, timeout=240):
+        """Return the first true result of ``condition()``. Fails at once if a part has died."""
+        deadline = time.monotonic() + timeout
+        while not (result := condition()):
+            self.check_running()
+            assert time.monotonic() < deadline, f"Gave up waiting for {what}"
+            time.sleep(0.5)
+        return result
+
+    @cached_property
+    def _token(self):
+        login = {"username": self.username, "password": self.password}
+        reply = httpx.post(f"{self.url}/auth/token", json=login, timeout=60, trust_env=False)
+        return reply.raise_for_status().json()["access_token"]
+
+    def api(self, method, path, body=None, **query):
+        """Call the REST API as its administrator. Gives None for what isn't there."""
+        reply = httpx.request(
+            method,
+            f"{self.url}/api/v2/{path}",
+            json=body,
+            params=query,
+            headers={"Authorization": f"Bearer {self._token}", "Accept": "application/json"},
+            timeout=60,
+            trust_env=False,
+        )
+        if reply.status_code == 204 or (reply.status_code == 404 and method == "GET"):
+            return None
+        assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
+        return reply.json()
+
+    def trigger(self, dag_id, conf=None, logical_date=None):
+        run = self.api("POST", f"dags/{dag_id}/dagRuns", {"logical_date": logical_date, "conf": conf or {}})
+        return Run(self, dag_id, run["dag_run_id"])
+
+    def runs(self, dag_id):
+        """A DAG's runs, oldest first."""
+        found = self.api("GET", f"dags/{dag_id}/dagRuns", order_by="id", limit=100)["dag_runs"]
+        return [Run(self, dag_id, run["dag_run_id"]) for run in found]
+
+
+class Deployment(Client):
     """
     Airflow in the folder ``home``. Nothing runs until a method needs it or ``start`` names it.
 
@@ -55,17 +105,16 @@ class Deployment:
     folder, and takes the default queue and the one named after it. Otherwise the scheduler runs the tasks.
     """
 
-    def __init__(self, home, *, database_url=None, celery=False, port=None, settings=None):
+    def __init__(self, home, *, database_url=None, celery=False, port=None, settings=None, variables=None):
+        super().__init__(port or free_port(), "admin", secrets.token_urlsafe(12))
         self.home, self.celery = Path(home), celery
         self.database_url = database_url or f"sqlite:///{self.home}/airflow.db"
-        self.url = f"http://127.0.0.1:{port or free_port()}"
-        self.username, self.password = "admin", secrets.token_urlsafe(12)
         self._redis_port = free_port()
         # No log server runs, as they listen on every interface. The API server's calls to one end here.
         self._no_log_server = socket.socket()
         self._no_log_server.bind(("127.0.0.1", 0))
         self._processes = {}
-        self._settings = settings or {}
+        self._settings, self._variables = settings or {}, variables or {}
 
     def __enter__(self):
         for folder in ("dags", "config", "output"):
@@ -103,6 +152,7 @@ class Deployment:
             **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
             **{f"AIRFLOW__{name.replace('.', '__').upper()}": str(value) for name, value in settings.items()},
             **OFFLINE,
+            **self._variables,
             "AIRFLOW_HOME": str(self.home),
             "C_FORCE_ROOT": "1",
         }
@@ -186,38 +236,10 @@ class Deployment:
         for part, process in self._processes.items():
             assert process.poll() is None, f"{part} has stopped:\n{self.output(part)[-4000:]}"
 
-    def wait_for(self, condition, what, timeout=240):
-        """Return the first true result of ``condition()``. Fails at once if a part has died."""
-        deadline = time.monotonic() + timeout
-        while not (result := condition()):
-            self.check_running()
-            assert time.monotonic() < deadline, f"Gave up waiting for {what}. See {self.home}/output"
-            time.sleep(0.5)
-        return result
-
-    @cached_property
-    def _token(self):
-        login = {"username": self.username, "password": self.password}
-        reply = httpx.post(f"{self.url}/auth/token", json=login, timeout=60, trust_env=False)
-        return reply.raise_for_status().json()["access_token"]
-
     def api(self, method, path, body=None, **query):
-        """Call the REST API as its administrator. Gives None for what isn't there."""
         if "api-server" not in self._processes:
             self.start()
-        reply = httpx.request(
-            method,
-            f"{self.url}/api/v2/{path}",
-            json=body,
-            params=query,
-            headers={"Authorization": f"Bearer {self._token}", "Accept": "application/json"},
-            timeout=60,
-            trust_env=False,
-        )
-        if reply.status_code == 204 or (reply.status_code == 404 and method == "GET"):
-            return None
-        assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
-        return reply.json()
+        return super().api(method, path, body, **query)
 
     def add_connection(self, conn_id, **fields):
         """Store a connection, given the fields of Airflow's JSON form, and return its id."""
@@ -274,21 +296,12 @@ class Deployment:
 
         return self.wait_for(parsed, "the DAG file to be parsed")
 
-    def trigger(self, dag_id, conf=None, logical_date=None):
-        run = self.api("POST", f"dags/{dag_id}/dagRuns", {"logical_date": logical_date, "conf": conf or {}})
-        return Run(self, dag_id, run["dag_run_id"])
-
-    def runs(self, dag_id):
-        """A DAG's runs, oldest first."""
-        found = self.api("GET", f"dags/{dag_id}/dagRuns", order_by="id", limit=100)["dag_runs"]
-        return [Run(self, dag_id, run["dag_run_id"]) for run in found]
-
 
 @dataclass(frozen=True)
 class Run:
     """A DAG run, as the REST API shows it now."""
 
-    deployment: Deployment
+    deployment: Client
     dag_id: str
     run_id: str
 

@@ -1,5 +1,5 @@
 """
-Fills each connection form in Chromium, and uses what Airflow saved against the service's fake.
+Fills each connection form in Chromium, and has Airflow test what it saved against the service's fake.
 
 With ``EDU_SCREENSHOTS=docs/images`` it also takes the manual's pictures.
 """
@@ -51,19 +51,14 @@ def open_form(page, url, form):
     return dialog
 
 
-def saved(deployment, conn_id):
-    """Read a connection from Airflow's database, since the API hides its secrets."""
-    import psycopg
-    from cryptography.fernet import Fernet
-
-    names = ["conn_type", "host", "schema", "login", "password", "extra"]
-    with psycopg.connect(deployment.database_url.replace("+psycopg2", "")) as database:
-        row = database.execute(f"SELECT {', '.join(names)} FROM connection WHERE conn_id = %s", [conn_id])
-        fields = {name: value for name, value in zip(names, row.fetchone(), strict=True) if value}
-    fernet = Fernet(deployment.environment["AIRFLOW__CORE__FERNET_KEY"])
-    return fields | {
-        name: fernet.decrypt(fields[name]).decode() for name in ("password", "extra") if name in fields
-    }
+def press_test(page, conn_id, outcome):
+    """Press a saved connection's button, which runs its hook's test in the API server."""
+    with page.expect_response("**/connections/test") as answer:
+        page.get_by_role("row").filter(has_text=conn_id).get_by_role("button", name="Test Connection").click()
+    result = answer.value.json()
+    assert result["status"] == (outcome == "Successful"), result
+    page.get_by_text(f"Test Connection {outcome}").wait_for()
+    assert "marker" not in result["message"]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +72,8 @@ def saved(deployment, conn_id):
     ],
 )
 def test_a_form_saves_a_connection_that_works(page, deployment, add_connection, request, service, login):
-    typed = dict(getattr(request.getfixturevalue(service), login))
+    fake = request.getfixturevalue(service)
+    typed = dict(getattr(fake, login))
     form, extra = FORMS[typed.pop("conn_type")], typed.pop("extra", {})
     behaviour, conn_id = form["ui-field-behaviour"], f"form_{service}_{login}"
     dialog = open_form(page, deployment.url, form)
@@ -104,12 +100,13 @@ def test_a_form_saves_a_connection_that_works(page, deployment, add_connection, 
     dialog.get_by_role("button", name="Save").click()
     dialog.wait_for(state="hidden")
 
-    fields = saved(deployment, conn_id)
+    fields = deployment.connection(conn_id)
     assert {name: value for name, value in json.loads(fields.get("extra", "{}")).items() if value} == extra
     hook = BaseHook.get_hook(add_connection(conn_id, **fields))
     assert f"{type(hook).__module__}.{type(hook).__name__}" == form["hook-class-name"]
-    works, message = hook.test_connection()
-    assert works, message
+    press_test(page, conn_id, "Successful")
+    fake.fail(401, times=9)
+    press_test(page, conn_id, "Failed")
 
     page.get_by_role("row").filter(has_text=conn_id).get_by_role("button", name="Edit Connection").click()
     for name in SECRETS & {*typed, *extra}:

@@ -3,6 +3,7 @@
 import io
 import logging
 from pathlib import Path
+from urllib.parse import quote
 
 import pyarrow.parquet
 import pytest
@@ -144,3 +145,30 @@ def test_no_secret_and_no_cell_reaches_a_debug_log(
     assert "/services/oauth2/token" in logged
     assert "marker" not in logged
     assert rsa_pem.splitlines()[2] not in logged
+
+
+def test_a_triggerer_waits_for_one_job_and_aborts_that_of_a_killed_task(deployment, contacts, salesforce, s3):
+    deployment.start("triggerer")
+    deployment.add_connection("salesforce_default", **salesforce.fields)
+    deployment.add_connection("s3", **s3.fields)
+    salesforce.polls_needed = 1000
+    [dag_id] = deployment.add_dag("""
+        from airflow.sdk import DAG
+        from airflow_provider_edu.transfers.salesforce_to_s3 import SalesforceToS3Operator
+
+        with DAG("deferred_jobs", default_args={"deferrable": True, "s3_conn_id": "s3"}):
+            for name in ("Contact", "Account"):
+                SalesforceToS3Operator(task_id=name, object_type=name, s3_key=name)
+    """)
+
+    run = deployment.trigger(dag_id)
+
+    deployment.wait_for(lambda: set(run.task_states.values()) == {"deferred"}, "both tasks to defer")
+    jobs = {job.soql.split()[-1]: job for job in salesforce.jobs.values()}
+    deployment.wait_for(lambda: jobs["Account"].polls_left < 999, "a look from the triggerer")
+    jobs["Contact"].polls_left = 0
+    killed = f"dags/{dag_id}/dagRuns/{quote(run.run_id)}/taskInstances/Account"
+    deployment.api("PATCH", killed, {"new_state": "failed"})
+    deployment.wait_for(lambda: jobs["Account"].state == "Aborted", "the job to be aborted", timeout=60)
+    assert run.wait("failed").task_states == {"Contact": "success", "Account": "failed"}
+    assert (s3.keys(), len(s3.get("Contact").splitlines()), len(salesforce.jobs)) == (["Contact"], 2, 2)
