@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 import posixpath
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 import pyarrow as pa
 
+from airflow_provider_edu.core.receipts import Tries
 from airflow_provider_edu.core.task import run_id
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.core.warehouses.base import Warehouse
@@ -47,7 +49,8 @@ def copy_from_lake(
     with open_warehouse(table.conn_id) as warehouse:
         if warehouse.connection.conn_type != "snowflake":
             raise ConfigurationError(f"Connection {table.conn_id!r} is not a snowflake connection")
-        if warehouse.ledger(table).find(load_id):
+        tries = Tries.of(warehouse, table, LedgerEntry(load_id, run_id=run_id()))
+        if tries.earlier and not tries.is_cleared:
             log.info("An earlier try has loaded %s into %s", key, table)
             return
         values = _file_columns(pulled_at) | {name.lower(): str(sql) for name, sql in expressions.items()}
@@ -58,17 +61,24 @@ def copy_from_lake(
                 raise CheckError(f"{key} has no rows, so {table} is left as it was")
 
         def entries() -> list[LedgerEntry]:
+            assert tries.entry
             return [
-                LedgerEntry(load_id, path=path, rows_read=count, rows_loaded=count, run_id=run_id())
+                replace(tries.entry, path=path, rows_read=count, rows_loaded=count)
                 for path, count in source.loaded.items()
             ]
 
         try:
             count = warehouse.write(
-                table, source, mode, add_columns=True, before_publish=refuse_nothing, record=entries
+                table,
+                source,
+                mode,
+                add_columns=True,
+                before_publish=refuse_nothing,
+                record=entries,
+                redoes=tries.earlier,
             )
         except AlreadyLoaded:
-            log.info("Another try has just loaded %s into %s", key, table)
+            log.info("Another try has loaded %s into %s", key, table)
         else:
             log.info("Loaded %s rows from %s files into %s", f"{count:,}", len(source.loaded), table)
 

@@ -70,13 +70,15 @@ def load(
     if isinstance(source, Table | Query):
         target = replace(target, conn_id=target.conn_id or source.conn_id)
         source = replace(source, conn_id=source.conn_id or target.conn_id)
+    follows_own_code = False
     if not load_id and (isinstance(mode, Append) or delete_source or cursor is not None):
         load_id = load_id_in_task(source, target) or (uuid.uuid4().hex if cursor is not None else None)
+        follows_own_code = isinstance(mode, Append)  # A retry runs that again too, and it may delete rows.
     entry = LedgerEntry(load_id, cursor=cursor, run_id=run_id()) if load_id else None
 
     if not isinstance(source, File):
         with open_warehouse(target.conn_id) as warehouse:
-            return _load_rows(source, Publication(warehouse, target, mode, rules, entry))
+            return _load_rows(source, Publication(warehouse, target, mode, rules, entry), follows_own_code)
     with open_data_files(source, apart_from={"reject_file": reject_file}) as files:
         if delete_source and files.store.restores_old_versions and not isinstance(mode, Append):
             with open_warehouse(target.conn_id) as warehouse:
@@ -86,7 +88,8 @@ def load(
             fetched_rows(files if entry and delete_source else required(files)) as rows,
             open_warehouse(target.conn_id) as warehouse,
         ):
-            result = _load_files(files, rows, Publication(warehouse, target, mode, rules, entry))
+            publication = Publication(warehouse, target, mode, rules, entry)
+            result = _redo_files(rows, publication, follows_own_code) or _load_files(files, rows, publication)
         if delete_source:
             files.delete()
         return result
@@ -100,21 +103,43 @@ def mode_of(if_exists: str | Mode) -> Mode:
     return mode
 
 
-def _load_rows(source: Source, publication: Publication) -> LoadResult:
-    if earlier := publication.earlier_tries():
-        return _already_done(publication, earlier)
+def _load_rows(source: Source, publication: Publication, follows_own_code: bool) -> LoadResult:
+    def refuse_to_guess(*_: object) -> None:
+        raise CheckError(
+            f"An earlier try of this task has added rows to {publication.table}, which has none of those "
+            "of this try. If the task has deleted them, clear it. If they only differ, mark it as a success"
+        )
+
+    if (tries := publication.tries()).earlier:
+        if not (tries.is_cleared or follows_own_code):
+            return _already_done(publication, tries.earlier)
+        check = None if tries.is_cleared else refuse_to_guess
+        publication = replace(publication, redoes=tries.earlier, check=check)
     warehouse = publication.warehouse
     with suppress(AlreadyLoaded):
         if isinstance(source, Table | Query) and source.conn_id == warehouse.conn_id:
             return publication.run_in_place(source)
         with open_rows(source) as rows:
             return publication.run(rows)
-    return _already_done(publication, publication.earlier_tries())
+    return _already_done(publication, publication.tries().earlier)
+
+
+def _redo_files(rows: Rows, publication: Publication, follows_own_code: bool) -> LoadResult | None:
+    """Append again the files whose rows have been deleted. Return the result if those are all the files."""
+    tries = publication.tries()
+    paths = {entry.path for entry in tries.earlier}
+    known = [file for file in rows.files if file.url in paths]
+    if known and isinstance(publication.mode, Append) and (tries.is_cleared or follows_own_code):
+        with suppress(AlreadyLoaded):
+            redoing = replace(publication, redoes=tries.earlier)
+            result = redoing.run(Rows.from_files(known, rows.options, rows.layout))
+            return result if len(known) == len(rows.files) else None
+    return None
 
 
 def _load_files(files: FileSet, rows: Rows, publication: Publication) -> LoadResult:
     """Load what earlier tries haven't. Files can come and go between tries, so each is looked up."""
-    earlier = publication.earlier_tries()
+    earlier = publication.tries().earlier
     recorded = {entry.path: entry for entry in earlier}
     new = [
         file

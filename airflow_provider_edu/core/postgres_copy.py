@@ -7,7 +7,8 @@ import gzip
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import IO, Any
 
 import pyarrow as pa
@@ -16,10 +17,14 @@ from airflow.sdk import BaseHook
 from airflow_provider_edu.core.columns import Columns
 from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.progress import Progress
+from airflow_provider_edu.core.receipts import Tries
 from airflow_provider_edu.core.scratch import scratch_folder
 from airflow_provider_edu.core.stores.base import Entry, LocalFile
+from airflow_provider_edu.core.task import run_id
 from airflow_provider_edu.core.warehouses.errors import Failure
-from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
+from airflow_provider_edu.core.warehouses.ledger import AlreadyLoaded, LedgerEntry
+from airflow_provider_edu.core.warehouses.presence import refuse_present
+from airflow_provider_edu.core.warehouses.writing import STAGE_PREFIX
 from airflow_provider_edu.exceptions import (
     CheckError,
     ConfigurationError,
@@ -115,23 +120,48 @@ class PostgresCopy:
             ledger = session.ledger(table)
             if load_id and not ledger.exists():
                 ledger.create()
-            if not (done := ledger.find(load_id) if load_id else []):
-                fetched = files.fetch(folder)
-                with session.transaction():
-                    session.lock(table, None)
-                    done = list(self._load(session, table, fetched, load_id or ""))
-                    if load_id:
-                        ledger.refuse_repeat(done)
-                        ledger.add(done)
-                    elif self.truncate and ledger.has_entries():
-                        ledger.void()
-            else:
-                log.info("An earlier try has loaded %s already", table)
+            tries = Tries.of(session, table, LedgerEntry(load_id, run_id=run_id()) if load_id else None)
+            done = tries.earlier
+            has_its_files = {each.path for each in done} <= set(map(files.url, files.entries))
+            try:
+                if done and not (tries.is_cleared and has_its_files):
+                    raise AlreadyLoaded
+                done = self._publish(session, table, files.fetch(folder), tries)
+            except AlreadyLoaded:
+                log.info("Another try has loaded %s already", table)
         loaded = {(entry.path, entry.version) for entry in done}
         return [entry for entry in files.entries if (files.url(entry), entry.version) in loaded]
 
+    def _publish(
+        self, session: _Session, table: Table, files: Sequence[LocalFile], tries: Tries
+    ) -> list[LedgerEntry]:
+        ledger = session.ledger(table)
+        with session.transaction():
+            session.lock(table, None)
+            if tries.earlier and not (self.truncate or self.delete_query):
+                self._refuse_present(session, table, files)
+            done = list(self._load(session, table, files, tries.entry or LedgerEntry("")))
+            if tries.entry:
+                ledger.refuse_repeat(done)
+                ledger.remove(tries.earlier)
+                ledger.add(done)
+            elif self.truncate and ledger.has_entries():
+                ledger.void()
+        return done
+
+    def _refuse_present(self, session: _Session, table: Table, files: Sequence[LocalFile]) -> None:
+        stage = Table(f"{STAGE_PREFIX}copy")
+        name, columns = session.identifier(stage), session.columns_of(table).values()
+        session.run(f"CREATE TEMP TABLE {name} ON COMMIT DROP AS TABLE {session.identifier(table)} LIMIT 0")
+        for file in files:
+            self._copy(session, stage, file)
+        # Columns that the files don't fill may have defaults, such as a serial number.
+        [counts] = session.rows(f"SELECT {', '.join(f'COUNT({c.sql})' for c in columns)} FROM {name}")
+        if filled := list(compress(columns, counts)):
+            refuse_present(session, table, name, filled)
+
     def _load(
-        self, session: _Session, table: Table, files: Sequence[LocalFile], load_id: str
+        self, session: _Session, table: Table, files: Sequence[LocalFile], entry: LedgerEntry
     ) -> Iterator[LedgerEntry]:
         progress = Progress(f"Loading {table}")
         if self.truncate:
@@ -139,16 +169,11 @@ class PostgresCopy:
         if self.delete_query:
             session.execute(self.delete_query)
         for file in files:
-            try:
-                rows = self._copy(session, table, file)
-            except WarehouseError as error:
-                raise ReadError(str(error), file.url) from None
+            rows = self._copy(session, table, file)
             if self.metadata_query:
                 session.execute(_with_key(self.metadata_query, file.entry.path, session))
             progress.add(files=1, rows=rows, bytes=file.entry.size or 0)
-            yield LedgerEntry(
-                load_id, path=file.url, version=file.entry.version, rows_read=rows, rows_loaded=rows
-            )
+            yield replace(entry, path=file.url, version=file.entry.version, rows_read=rows, rows_loaded=rows)
         if not progress.rows and (self.truncate or self.delete_query):
             raise CheckError(f"The files hold no rows, so nothing is deleted from {table}")
         log.info("Loaded %s: %s", table, progress)
@@ -169,7 +194,10 @@ class PostgresCopy:
                     raise ReadError(f"the first line names columns that {table} lacks", file.url)
                 columns = ", ".join(map(session.quote, header))
             into = f"{session.identifier(table)} ({columns})" if columns else session.identifier(table)
-            return session.copy(f"COPY {into} FROM STDIN {self.options or ''}", stream)
+            try:
+                return session.copy(f"COPY {into} FROM STDIN {self.options or ''}", stream)
+            except WarehouseError as error:
+                raise ReadError(str(error), file.url) from None
 
 
 def _with_key(sql: str, key: str, session: _Session) -> str:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
 
-from airflow_provider_edu.core import receipts
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.reading import log_doubts
-from airflow_provider_edu.core.receipts import LoadResult, about, counted
+from airflow_provider_edu.core.receipts import LoadResult, Tries, about, counted
 from airflow_provider_edu.core.records.chunk import Origin
 from airflow_provider_edu.core.records.options import by_column
 from airflow_provider_edu.core.records.passes import Passes, Tally
@@ -57,6 +56,7 @@ class Publication:
     :param entry: What the load's entries in the ledger have in common, if it is to have any.
     :param describe: Gives a file's entry its details. By default they are those of the file that is read.
     :param check: Is given each file's tally, and the rows staged and to be replaced. It may raise.
+    :param redoes: The entries of an earlier load that this one takes the place of.
     """
 
     warehouse: Warehouse
@@ -66,6 +66,7 @@ class Publication:
     entry: LedgerEntry | None = None
     describe: Callable[[Mapping[Origin, Tally]], list[LedgerEntry]] | None = None
     check: Callable[[Mapping[Origin, Tally], int, int], None] | None = None
+    redoes: Sequence[LedgerEntry] = ()
 
     @cached_property
     def existing(self) -> pa.Schema | None:
@@ -75,12 +76,11 @@ class Publication:
             return pa.schema(column.remove_metadata() for column in schema)  # They are widened.
         return schema
 
-    def earlier_tries(self) -> list[LedgerEntry]:
-        """Return what earlier tries have committed, and give this one an id that is still free."""
-        if not self.entry:
-            return []
-        earlier, self.entry = receipts.earlier_tries(self.warehouse, self.table, self.entry)
-        return earlier
+    def tries(self) -> Tries:
+        """Look up what earlier tries have committed, and give this one an id that is still free."""
+        tries = Tries.of(self.warehouse, self.table, self.entry)
+        self.entry = tries.entry
+        return tries
 
     def columns(self, options: File) -> Columns:
         """Return the shape that has a column for each field."""
@@ -127,6 +127,7 @@ class Publication:
             add_columns=self.rules.add_columns,
             before_publish=note,
             record=(lambda: [counted(entry, [counts])]) if entry else None,
+            redoes=self.redoes,
         )
         log.info("Loaded %s: %s rows", self.table, f"{loaded:,}")
         return LoadResult(loaded, loaded)
@@ -155,6 +156,7 @@ class Publication:
             add_columns=self.rules.add_columns,
             before_publish=lambda staged, replaced: self._approve(rows, passes, staged, replaced),
             record=(lambda: self._entries(rows, passes.tallies)) if self.entry else None,
+            redoes=self.redoes,
         )
 
     def _approve(self, rows: Rows, passes: Passes, staged: int, replaced: int) -> None:

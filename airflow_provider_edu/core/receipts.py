@@ -11,6 +11,7 @@ from itertools import chain
 from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.records.passes import Tally
 from airflow_provider_edu.core.stores.base import Entry, LocalFile
+from airflow_provider_edu.core.task import last_clearing
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
 from airflow_provider_edu.model import Table
@@ -61,15 +62,39 @@ def is_as_recorded(entry: Entry, record: LedgerEntry) -> bool:
     return bool(entry.modified or entry.version) and listed == (record.size, record.modified, record.version)
 
 
-def earlier_tries(
-    warehouse: Warehouse, table: Table, entry: LedgerEntry
-) -> tuple[list[LedgerEntry], LedgerEntry]:
-    """Return what earlier tries of a load have committed, and its entry with an id that is still free."""
-    earlier, first_id = warehouse.ledger(table).tries(entry.load_id), entry.load_id.partition("#")[0]
-    last = max((int(found.load_id.partition("#")[2] or 1) for found in earlier), default=0)
-    return standing(warehouse, table, earlier), replace(
-        entry, load_id=f"{first_id}#{last + 1}" if last else first_id
-    )
+@dataclass(frozen=True)
+class Tries:
+    """
+    What the ledger has of a load.
+
+    :param earlier: What earlier tries have committed.
+    :param entry: The load's entry, with an id that is still free.
+    :param is_cleared: Whether its task has been cleared since. The tasks before it may then have run again,
+        and have deleted its rows or changed its source.
+    """
+
+    earlier: Sequence[LedgerEntry] = ()
+    entry: LedgerEntry | None = None
+    is_cleared: bool = False
+
+    @classmethod
+    def of(cls, warehouse: Warehouse, table: Table, entry: LedgerEntry | None) -> Tries:
+        """Look a load up, if it has an entry."""
+        if not entry:
+            return cls()
+        found, first_id = warehouse.ledger(table).tries(entry.load_id), entry.load_id.partition("#")[0]
+        last = max((int(each.load_id.partition("#")[2] or 1) for each in found), default=0)
+        earlier, (cleared_at_try, started) = standing(warehouse, table, found), last_clearing()
+        # A run that is deleted and made again has its old id, and counts its tries from the start.
+        is_remade = started and all(each.loaded_at and each.loaded_at < started for each in earlier)
+        is_own = earlier and all(each.run_id == entry.run_id for each in earlier)
+        # Numbering past the tries before the clearing tells a retry that this try came after it.
+        number = max(last, cleared_at_try) + 1
+        return cls(
+            earlier,
+            replace(entry, load_id=f"{first_id}#{number}" if number > 1 else first_id),
+            bool(is_own and (last <= cleared_at_try or is_remade)),
+        )
 
 
 def standing(warehouse: Warehouse, table: Table, entries: list[LedgerEntry]) -> list[LedgerEntry]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.loading import mode_of
 from airflow_provider_edu.core.reading import open_data_files
-from airflow_provider_edu.core.receipts import LoadResult, earlier_tries
+from airflow_provider_edu.core.receipts import LoadResult, Tries
 from airflow_provider_edu.core.records.names import column_names
 from airflow_provider_edu.core.records.parts import filetype_of
 from airflow_provider_edu.core.records.types import plain
@@ -59,11 +59,11 @@ def load_from_stage(
         if {filetype_of(entry.path, source.filetype) for entry in files.entries} != {FileType.PARQUET}:
             return None
         with open_warehouse(target.conn_id) as warehouse:
-            entry = LedgerEntry(load_id, run_id=run_id()) if load_id else None
-            if entry and earlier_tries(warehouse, target, entry) != ([], entry):
+            tries = Tries.of(warehouse, target, LedgerEntry(load_id, run_id=run_id()) if load_id else None)
+            if tries.earlier:
                 return None
             try:
-                return _copy(files, warehouse, stage, target, mode_of(if_exists), entry)
+                return _copy(files, warehouse, stage, target, mode_of(if_exists), tries.entry)
             except AlreadyLoaded:
                 return None
 

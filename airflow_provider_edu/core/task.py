@@ -55,6 +55,14 @@ def run_id() -> str | None:
     return _context().get("run_id")
 
 
+def last_clearing() -> tuple[int, datetime | None]:
+    """Return how many tries the current task had when it was last cleared, and when its run last started."""
+    if not (context := _context()):
+        return 0, None
+    # Clearing a task gives it its retries anew, on top of the tries that it has had.
+    return max(context["ti"].max_tries - (context["task"].retries or 0), 0), context["dag_run"].start_date
+
+
 def _context() -> Mapping[str, Any]:
     try:
         return get_current_context()

@@ -178,17 +178,16 @@ class AqlOperator(TextOperator):
     ) -> tuple[Table, LoadResult]:
         """Complete ``table`` and call ``core.load`` on it, so that a retry never doubles."""
         from airflow_provider_edu.core import load
+        from airflow_provider_edu.core.loading import mode_of
         from airflow_provider_edu.core.stage_copy import load_from_stage
         from airflow_provider_edu.core.task import load_id
-        from airflow_provider_edu.core.warehouses.modes import Merge
+        from airflow_provider_edu.core.warehouses.modes import is_repeatable
 
         target = self.output_table_for(table, context, conn_id)
         if not table.name and options["if_exists"] == "append":
             options["if_exists"] = "replace"  # Whatever is there is from an earlier try of this task.
-        mode = options["if_exists"]
         # What is safe to repeat stays out of the ledger, so that clearing the task loads again.
-        repeatable = mode.if_conflicts != "exception" if isinstance(mode, Merge) else mode != "append"
-        if not repeatable or options.get("delete_source"):
+        if not is_repeatable(mode_of(options["if_exists"])) or options.get("delete_source"):
             options["load_id"] = load_id(context)
         copied = load_from_stage(source, target, **options) if natively else None
         return target, copied or load(source, target, **options)

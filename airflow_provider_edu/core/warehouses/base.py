@@ -98,6 +98,7 @@ class Warehouse(Database):
         add_columns: bool = False,
         before_publish: Callable[[int, int], None] | None = None,
         record: Callable[[], Sequence[LedgerEntry]] | None = None,
+        redoes: Sequence[LedgerEntry] = (),
     ) -> int:
         """
         Stage rows, publish them in one transaction, and return how many were staged.
@@ -108,9 +109,12 @@ class Warehouse(Database):
         :param add_columns: Whether new columns are added and missing ones left null, rather than refused.
         :param before_publish: Is told how many rows are staged and how many they replace, and may raise.
         :param record: Gives the ledger's entries once the source is read. They commit with the rows.
-        :raises AlreadyLoaded: If the ledger has those entries' load already. Nothing is published then.
+        :param redoes: The entries of an earlier load that this one takes the place of. Unless ``mode`` is
+            safe to repeat, the table must have none of the rows.
+        :raises AlreadyLoaded: If the ledger has those entries' load already, or the table all the rows that
+            are to be redone. Nothing is published then.
         """
-        return Write(self, table, mode, add_columns, before_publish, record).run(source)
+        return Write(self, table, mode, add_columns, before_publish, record, redoes).run(source)
 
     def drop(self, table: Table) -> None:
         """Drop a table if it exists, and with it what the ledger says of it."""

@@ -147,6 +147,11 @@ class Ledger:
             for start in range(0, len(rows), step):
                 warehouse.run(f"INSERT INTO {into} VALUES {', '.join(rows[start : start + step])}")
 
+    def remove(self, entries: Sequence[LedgerEntry]) -> None:
+        """Remove the loads that these entries belong to."""
+        for load_id in {entry.load_id for entry in entries}:
+            self.warehouse.run(f"DELETE FROM {self._where(load_id=load_id)}")
+
     def has_entries(self) -> bool:
         """Tell whether the table has entries that this login could remove. The ledger may be another's."""
         return (

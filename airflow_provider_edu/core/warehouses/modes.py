@@ -45,3 +45,8 @@ class Merge:
 
 
 Mode = Replace | ReplaceScope | Append | Merge
+
+
+def is_repeatable(mode: Mode) -> bool:
+    """Tell whether publishing the same rows a second time changes nothing."""
+    return mode.if_conflicts != "exception" if isinstance(mode, Merge) else not isinstance(mode, Append)

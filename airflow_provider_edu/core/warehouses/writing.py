@@ -23,7 +23,15 @@ from airflow_provider_edu.core.warehouses.conversions import converted, refuse_c
 from airflow_provider_edu.core.warehouses.incoming import Incoming
 from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
 from airflow_provider_edu.core.warehouses.merging import Merger
-from airflow_provider_edu.core.warehouses.modes import Append, Merge, Mode, Replace, ReplaceScope
+from airflow_provider_edu.core.warehouses.modes import (
+    Append,
+    Merge,
+    Mode,
+    Replace,
+    ReplaceScope,
+    is_repeatable,
+)
+from airflow_provider_edu.core.warehouses.presence import refuse_present
 from airflow_provider_edu.exceptions import ColumnMismatchError, ConfigurationError, WarehouseError, listing
 from airflow_provider_edu.model import Query, Table
 
@@ -56,6 +64,7 @@ class Write:
     add_columns: bool = False
     before_publish: Callable[[int, int], None] | None = None
     record: Callable[[], Sequence[LedgerEntry]] | None = None
+    redoes: Sequence[LedgerEntry] = ()
     _stages: list[str] = field(default_factory=list, init=False)
     _has_entries: bool = field(default=False, init=False)
     _reads_itself: bool = field(default=False, init=False)
@@ -157,7 +166,7 @@ class Write:
 
     def _can_skip_stage(self, columns: Columns, existing: Columns) -> bool:
         """Tell whether the transaction can be the stage, so that rows are written once."""
-        if not self.warehouse.writes_in_one_transaction or isinstance(self.mode, Merge):
+        if not self.warehouse.writes_in_one_transaction or isinstance(self.mode, Merge) or self.redoes:
             return False
         return not existing or (
             not isinstance(self.mode, Replace)
@@ -194,6 +203,10 @@ class Write:
     def _publish(self, stage: Stage, existing: Columns) -> None:
         """Check the staged rows, shape the table, and then change its rows in one transaction."""
         warehouse, mode = self.warehouse, self.mode
+        shared = [existing[key] for key in stage.columns if key in existing]
+        if self.redoes and shared and not is_repeatable(mode):
+            rows = f"({converted(warehouse, stage, stage.columns | existing)}) AS s"
+            refuse_present(warehouse, self.table, rows, shared)
         entries = self._approve(stage.count, self._count_replaced(existing))
         if isinstance(mode, Replace):
             self._replace(stage, existing, entries)
@@ -271,6 +284,7 @@ class Write:
             self.ledger.void()
         elif was_emptied:
             self.ledger.void_emptied()
+        self.ledger.remove(self.redoes)
         self.ledger.add(entries)
 
     def _insert(self, stage: Stage, columns: Columns) -> None:

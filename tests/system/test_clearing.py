@@ -1,0 +1,187 @@
+"""A run that is cleared neither loses the rows that its first task deletes, nor adds them twice."""
+
+from datetime import UTC, datetime
+
+import pytest
+from airflow.models.taskinstance import clear_task_instances
+from airflow.sdk.definitions.dag import _run_task
+from airflow.utils.session import create_session
+
+from tests.fixtures.aql import Database
+
+TABLE = "CREATE TABLE scores (day TEXT, n INTEGER); INSERT INTO scores VALUES ('sunday', 0)"
+OTHER_DAY = ("sunday", 0)
+DELETE = """
+@aql.run_raw_sql(conn_id=conn)
+def delete():
+    return "DELETE FROM scores WHERE day = 'monday'"
+
+target = Table("scores", conn)
+"""
+APPENDS = {
+    "load_file": "delete() >> aql.load_file(File(path), target, 'add', if_exists='append')",
+    "append": """
+day = aql.load_file(File(path), Table("day", conn))
+delete() >> aql.append(source_table=day, target_table=target, task_id="add")
+""",
+    "dataframe": """
+@aql.dataframe(if_exists="append")
+def add():
+    return pd.read_csv(path)
+
+delete() >> add(output_table=target)
+""",
+}
+
+
+def again(run, *task_ids, clear=True):
+    """Clear some tasks as the UI does, or else retry them. Return the last one's state."""
+    for task_id in task_ids:
+        with create_session() as session:
+            ti = run.dag_run.get_task_instance(task_id, session=session)
+            if clear:
+                clear_task_instances([ti], session, dag_run_state=False)
+            else:
+                ti.try_number += 1
+        _run_task(ti=run.dag_run.get_task_instance(task_id), task=run.dag.get_task(task_id))
+    return run.task_states[task_ids[-1]]
+
+
+@pytest.fixture
+def day(tmp_path):
+    path = tmp_path / "day.csv"
+    path.write_text("day,n\nmonday,1\nmonday,2\n")
+    return path
+
+
+def assert_loaded(db, *numbers):
+    assert db.rows("scores") == [*(("monday", n) for n in numbers), OTHER_DAY]
+
+
+def test_on_each_warehouse(run_tasks, any_db, day):
+    any_db(TABLE)
+    run = run_tasks(DELETE + APPENDS["load_file"], conn=any_db.conn_id, path=str(day))
+    for task_ids in (["add"], ["delete", "add"], ["add"]):
+        assert again(run, *task_ids) == "success"
+        assert_loaded(any_db, 1, 2)
+    assert any_db("SELECT rows_loaded FROM _edu_ledger") == [(2,)]
+
+
+@pytest.mark.parametrize("append", APPENDS)
+def test_a_corrected_source_loads_only_once_the_earlier_rows_are_gone(run_tasks, duck_db, day, append):
+    duck_db(TABLE)
+    run = run_tasks(DELETE + APPENDS[append], conn=duck_db.conn_id, path=str(day))
+    loads = [task_id for task_id in ("load_file", "add") if task_id in run.task_states]
+    day.write_text("day,n\nmonday,1\nmonday,3\n")
+
+    assert again(run, *loads) == "failed"
+    assert_loaded(duck_db, 1, 2)
+
+    assert again(run, "delete", *loads) == "success"
+    assert_loaded(duck_db, 1, 3)
+
+
+def test_files_that_came_since_are_added_either_way(run_tasks, duck_db, day):
+    duck_db(TABLE)
+    run = run_tasks(DELETE + APPENDS["load_file"], conn=duck_db.conn_id, path=f"{day.parent}/*.csv")
+    for n, task_ids in ((3, ["add"]), (4, ["delete", "add"])):
+        day.with_name(f"{n}.csv").write_text(f"day,n\nmonday,{n}\n")
+        assert again(run, *task_ids) == "success"
+        assert_loaded(duck_db, *range(1, n + 1))
+
+
+def test_a_retry_after_the_clearing_adds_nothing_though_its_rows_differ(run_tasks, duck_db):
+    duck_db(TABLE)
+    query = """
+@aql.dataframe(if_exists="append")
+def add():
+    return pd.DataFrame({"day": ["monday"], "n": [get_current_context()["ti"].try_number]})
+
+from airflow.sdk import get_current_context
+delete() >> add(output_table=target)
+"""
+    run = run_tasks(DELETE + query, conn=duck_db.conn_id)
+    again(run, "delete", "add")
+    assert_loaded(duck_db, 2)
+    assert again(run, "add", clear=False) == "success"
+    assert_loaded(duck_db, 2)
+
+
+def test_a_run_that_is_deleted_and_made_again(run_tasks, duck_db, day):
+    duck_db(TABLE)
+    run = run_tasks(DELETE + APPENDS["load_file"], conn=duck_db.conn_id, path=str(day))
+    with create_session() as session:  # All that sets the new run apart.
+        session.get(type(run.dag_run), run.dag_run.id).start_date = datetime.now(UTC)
+    assert again(run, "delete", "add", clear=False) == "success"
+    assert_loaded(duck_db, 1, 2)
+
+
+def test_s3_to_postgres(run_tasks, pg_db, s3):
+    pg_db(f"{TABLE}; ALTER TABLE scores ADD id SERIAL, ADD details JSON")
+    s3.put("day.csv", "monday,1,{}\nmonday,2,\n")
+    copy = """
+from airflow.providers.standard.operators.python import PythonOperator
+from airflow_provider_edu.callables.sql import s3_to_postgres
+
+arguments = [conn, "s3", "scores", "day, n, details", "(FORMAT csv)", "day.csv", "us-east-1"]
+delete() >> PythonOperator(task_id="add", python_callable=s3_to_postgres, op_args=arguments)
+"""
+    run = run_tasks(DELETE + copy, conn=pg_db.conn_id)
+    for task_ids in (["add"], ["delete", "add"]):
+        assert again(run, *task_ids) == "success"
+        assert pg_db("SELECT day, n FROM scores ORDER BY n") == [OTHER_DAY, ("monday", 1), ("monday", 2)]
+
+
+@pytest.mark.parametrize("full_refresh", [False, True])
+def test_s3_to_snowflake(run_tasks, snowflake_conn, snowflake_fields, s3, full_refresh):
+    db = Database(snowflake_conn)
+    db(f"CREATE SCHEMA util; CREATE STAGE util.airflow_stage URL = '{s3.url()}'")
+    s3.put("monday/a.jsonl", '{"n": 1}')
+    copy = """
+from airflow_provider_edu.transfers.s3_to_snowflake import S3ToSnowflakeOperator
+
+S3ToSnowflakeOperator(
+    task_id="add", snowflake_conn_id=conn, database=database, schema="lake", table_name="scores",
+    s3_destination_key="monday/", full_refresh=full_refresh,
+)
+"""
+    database = snowflake_fields["extra"]["database"]
+    run = run_tasks(copy, conn=snowflake_conn, database=database, full_refresh=full_refresh)
+    assert again(run, "add") == "success"
+    assert db("SELECT v:n::int FROM lake.scores") == [(1,)]
+
+    s3.put("monday/a.jsonl", '{"n": 2}')
+    if not full_refresh:
+        db("UPDATE lake.scores SET filename = 'another day'")
+    assert again(run, "add") == "success"
+    assert db("SELECT v:n::int FROM lake.scores WHERE filename <> 'another day'") == [(2,)]
+
+
+OWN_CODE = """
+from airflow_provider_edu.core import load
+from tests.fixtures.aql import Database
+
+@task
+def add(ti=None):
+    Database(conn)(f"DELETE FROM scores WHERE day = '{deleted}'")
+    rows = File(path) if path else pa.table({"day": ["monday"], "n": [ti.try_number]})
+    load(rows, Table("scores", conn), if_exists="append")
+
+add()
+"""
+
+
+@pytest.mark.parametrize("deleted", ["monday", "no day"])
+def test_a_retry_of_a_function_that_loads_files(run_tasks, duck_db, day, deleted):
+    duck_db(TABLE)
+    run = run_tasks(OWN_CODE, conn=duck_db.conn_id, path=str(day), deleted=deleted)
+    assert again(run, "add", clear=False) == "success"
+    assert_loaded(duck_db, 1, 2)
+
+
+def test_a_retry_of_a_function_whose_rows_differ_fails_until_it_is_cleared(run_tasks, duck_db):
+    duck_db(TABLE)
+    run = run_tasks(OWN_CODE, conn=duck_db.conn_id, path=None, deleted="monday")
+    assert again(run, "add", clear=False) == "failed"
+    assert again(run, "add") == "success"
+    assert_loaded(duck_db, 3)
