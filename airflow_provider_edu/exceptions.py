@@ -102,10 +102,10 @@ class ColumnMismatchError(CheckError):
         known, present = set(expected), set(found)
         self.gone = [name for name in expected if name not in present]
         self.new = [name for name in found if name not in known]
-        if expected and len(self.new) == len(found) > 3:
-            # With no name in common, the first row may be a student's rather than a header.
+        if (shared := len(known & present)) * 4 < min(len(known), len(present)):
+            # With hardly a name in common, the first row may be a student's rather than a header.
             self.found = self.new = []
-            advice = f"None of its {len(found)} columns is known: check its header. {advice}"
+            advice = f"{shared or 'None'} of its {len(found)} columns are known: check its header. {advice}"
         changes = [
             f"{len(names)} column{'s' * (len(names) != 1)} {label} ({listing(names)})"
             for label, names in (("gone", self.gone), ("new", self.new))

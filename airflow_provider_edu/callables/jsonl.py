@@ -106,7 +106,9 @@ def translate_csv_file_to_jsonl(
     with open_files(source, or_folder=True) as found:
         is_output = lambda path: path.lower().endswith(".jsonl") or "/." in f"/{path}"  # noqa: E731
         files = found.only(
-            entry for entry in found.entries if not (is_folder and is_output(found.relative(entry)))
+            entry
+            for entry in found.without_clutter().entries
+            if not (is_folder and is_output(found.relative(entry)))
         )
         if delete_csv and not files.entries and (found.entries or Path(result).is_file()):
             return result  # An earlier try got as far as deleting the inputs.

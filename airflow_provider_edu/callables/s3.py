@@ -33,7 +33,7 @@ def disk_to_s3(
     **context: Any,
 ) -> str:
     """
-    Upload a folder or a file, encrypted at rest, and return its key. Empty files are left out.
+    Upload a folder or a file, encrypted at rest, and return its key. Empty files and clutter are left out.
 
     :param s3_conn_id: The AWS connection.
     :param local_path: What to upload. If that is nothing, the task is skipped.
@@ -57,7 +57,7 @@ def disk_to_s3(
         raise ConfigurationError(f"local_path must lie in base_dir ({base}), but is {str(local_path)!r}")
     prefix = "/".join(source.relative_to(base).parts)
     with open_files(File(str(source)), or_folder=True) as found:
-        files = found.only(entry for entry in found.entries if entry.size)
+        files = found.only(entry for entry in found.without_clutter().entries if entry.size)
         if not files.entries:
             raise AirflowSkipException(f"There is nothing to upload at {source}")
         keys = {files.relative(entry): os.path.relpath(entry.path, base) for entry in files.entries}

@@ -144,7 +144,7 @@ def _copy(
     with open_files(source, or_folder=is_folder) as files:
         if not (files.entries or is_folder):
             raise NotFoundError(f"There is no file at {files.address}")
-        filled = files.only(entry for entry in files.entries if entry.size)
+        filled = files.only(entry for entry in files.without_clutter().entries if entry.size)
         if not filled.entries:
             raise AirflowSkipException(f"There is nothing to load at {files.address}")
         loaded = job.run(filled, once)

@@ -39,7 +39,7 @@ def extract_zips(
         raise NotFoundError(f"There is no folder {str(local_dir)!r}")
     password = archive_password(password_conn_id)
     with open_files(File(f"{Path(local_dir)}/")) as found:
-        names = {found.relative(entry): entry for entry in found.entries}
+        names = {found.relative(entry): entry for entry in found.without_clutter().entries}
         chosen = filter(
             filter_lambda, (name for name in names if "/" not in name and name.lower().endswith(".zip"))
         )

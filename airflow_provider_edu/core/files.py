@@ -17,7 +17,7 @@ from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.stores import open_store, split_address
 from airflow_provider_edu.core.stores.base import Entry, LocalFile, Store
 from airflow_provider_edu.core.stores.local import LocalStore
-from airflow_provider_edu.core.stores.matching import find, is_folder, is_glob
+from airflow_provider_edu.core.stores.matching import find, is_clutter, is_folder, is_glob
 from airflow_provider_edu.core.stores.parallel import Allowance, in_parallel
 from airflow_provider_edu.exceptions import (
     AccessDeniedError,
@@ -95,6 +95,12 @@ class FileSet:
     def only(self, entries: Iterable[Entry]) -> FileSet:
         """Return a set of fewer files."""
         return replace(self, entries=sorted(entries, key=lambda entry: entry.path))
+
+    def without_clutter(self) -> FileSet:
+        """Leave out what desktops leave in folders, unless it is the one file that was asked for."""
+        if self.names_one_file and len(self.entries) == 1:
+            return self
+        return self.only(entry for entry in self.entries if not is_clutter(self.relative(entry)))
 
     def check_found(self) -> None:
         """Raise if a file that was named outright is missing. A folder or a glob may be empty."""

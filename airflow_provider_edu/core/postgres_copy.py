@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import gzip
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -44,6 +45,7 @@ log = logging.getLogger(__name__)
 
 _KEY = "{s3_key}"
 _LONGEST_HEADER = 1 << 20
+_EARLY_END = re.compile(rb"\\\.(?<=[\r\n]..)[\r\n]+[^\r\n]")
 
 
 class _Session(Postgres):
@@ -84,8 +86,14 @@ class _Session(Postgres):
         """Feed a ``COPY ... FROM STDIN``, and return how many rows it took."""
         with self._calling(statement), self._driver.cursor() as cursor:
             with cursor.copy(statement.encode()) as copy:
+                tail = b"\n"
                 while block := stream.read(1 << 20):
+                    if _EARLY_END.search(tail + block) and not re.search(r"(?i)STDIN.*\bbinary\b", statement):
+                        raise WarehouseError(
+                            "a line is only \\., where PostgreSQL would stop reading. Put it in quotes"
+                        )
                     copy.write(block)
+                    tail = block[-8:]
             return cursor.rowcount
 
 

@@ -14,7 +14,6 @@ import pyarrow as pa
 from airflow_provider_edu.core.files import FileSet, open_files
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.records.fixed_width import Layout, checked_layout, layout_from_table
-from airflow_provider_edu.core.records.parts import is_clutter
 from airflow_provider_edu.core.records.passes import Passes
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.records.shapes import Columns, Shape, Written
@@ -108,11 +107,7 @@ def open_data_files(
                 raise ConfigurationError(
                     f"{option} {output} is among the files at {source}. Put it elsewhere"
                 )
-        yield (
-            files
-            if files.names_one_file and len(files.entries) == 1
-            else files.only(e for e in files.entries if not is_clutter(files.relative(e)))
-        )
+        yield files.without_clutter()
 
 
 def _would_list(files: FileSet, output: File) -> bool:

@@ -44,7 +44,7 @@ def counted(entry: LedgerEntry, tallies: Iterable[Tally], as_written: bool = Fal
     """Return an entry with the rows and columns that were read."""
     tallies = list(tallies)
     read, rejected = sum(each.rows_read for each in tallies), sum(each.rows_rejected for each in tallies)
-    columns = list(dict.fromkeys(chain.from_iterable(each.columns(as_written) for each in tallies)))
+    columns = list(dict.fromkeys(chain.from_iterable(each.labels(as_written) for each in tallies)))
     return replace(
         entry, rows_read=read, rows_loaded=read - rejected, rows_rejected=rejected, columns=columns
     )

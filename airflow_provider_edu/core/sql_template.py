@@ -41,6 +41,7 @@ class Bindings:
         """Return an environment whose filters and tests see the real values. A filter's result is bound."""
         environment = base.overlay(finalize=lambda value: "NULL" if value is None else value)
         environment.filters = {name: self._filter(each) for name, each in base.filters.items()}
+        environment.filters["join"] = self._join(base.filters["join"])
         tests: dict[str, Any] = base.tests
         environment.tests = {name: _on_values(each) for name, each in tests.items()}
         return environment
@@ -52,6 +53,21 @@ class Bindings:
             if any(isinstance(arg, _Argument) and not _is_collection(arg.__value__) for arg in args):
                 return self.stand_in(_on_values(function)(*args, **kwargs))
             return function(*args, **kwargs)
+
+        return apply
+
+    def _join(self, join: Callable[..., Any]) -> Callable[..., Any]:
+        """Join values in SQL with a comma or ``||``, and otherwise to one text, as 2026-27 is no sum."""
+
+        @wraps(join)
+        def apply(context: Any, items: Any, d: Any = "", attribute: Any = None) -> Any:
+            items = list(items)
+            has_values = any(
+                isinstance(e, _Argument) and not isinstance(e.__value__, Table) for e in (d, *items)
+            )
+            if not has_values or str(d).strip() in (",", "||"):
+                return join(context, items, d, attribute)
+            return self.stand_in(join(context, map(_value_of, items), _value_of(d), attribute))
 
         return apply
 

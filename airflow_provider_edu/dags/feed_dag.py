@@ -23,6 +23,7 @@ class FeedDag:
     def __init__(self, dag_id: str, feeds: Iterable[Feed], **kwargs: Any) -> None:
         self.feeds = list(feeds)
         _refuse_overlaps(self.feeds)
+        _refuse_shared_deletes(self.feeds)
         self.dag = EACustomDAG(dag_id, **kwargs)
         for feed in self.feeds:
             if self.dag.has_task(feed.id):
@@ -44,6 +45,17 @@ def _refuse_overlaps(feeds: list[Feed]) -> None:
                     f"The feed {other.id} would replace the rows of {feed.id} in {feed.target}. "
                     "Give them scopes that differ"
                 )
+
+
+def _refuse_shared_deletes(feeds: list[Feed]) -> None:
+    """Refuse a feed that would delete another's files, such as an archive that both read members of."""
+    deleters = {(feed.source.conn_id, feed.source.path): feed for feed in feeds if feed.delete_source}
+    for feed in feeds:
+        if (other := deleters.get((feed.source.conn_id, feed.source.path), feed)) is not feed:
+            raise ConfigurationError(
+                f"The feed {other.id} would delete {feed.source}, perhaps before {feed.id} has read it. "
+                "Leave delete_source off, and move the files away in a later task"
+            )
 
 
 def _table(feed: Feed) -> tuple[str, str]:

@@ -328,6 +328,16 @@ class TestMerge:
         warehouse.write(T, rows(k=[MARKER, "c"], v=[3, 3]), Merge(["k"], "ignore"))
         assert contents(warehouse) == [(MARKER, 1), ("c", 3)]
 
+    def test_text_picks_the_newest_only_if_it_sorts_right(self, warehouse):
+        newest = Merge(["k"], newest_by="day")
+        for days in (["9/30/2026", "10/15/2026"], ["12/31/2026", "01/02/2027"], ["9", "10"]):
+            with pytest.raises(CheckError, match="compare day as text"):
+                warehouse.write(T, rows(k=[1, 1], day=days), newest)
+        warehouse.write(T, rows(k=[1, 1], day=["2026-09-30", "2026-10-15 06:00"]), newest)
+        with pytest.raises(CheckError, match="compare day as text"):
+            warehouse.write(T, rows(k=[1], day=["20260101"]), newest)
+        assert contents(warehouse) == [(1, "2026-10-15 06:00")]
+
     def test_repeated_keys_fail_unless_one_row_is_newest(self, warehouse):
         newest = Merge(["k"], newest_by="day")
         with pytest.raises(CheckError, match="repeat 2 of their keys"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from airflow_provider_edu.core.feeds.spec import FeedSpec
 from airflow_provider_edu.core.records.names import column_name
@@ -43,6 +44,15 @@ def check_row_count(
         raise CheckError(
             f"{source} would replace {replaced:,} rows of {feed.target} with {staged:,}, which is under "
             f"{feed.min_row_ratio:.0%}. {_ACCEPT}"
+        )
+
+
+def check_own_rows(feed: FeedSpec, last_feeds: Sequence[str]) -> None:
+    """Refuse to replace what other feeds have loaded since this one last did, as they won't load it again."""
+    if others := list(takewhile(lambda name: name != feed.name, last_feeds)):
+        raise CheckError(
+            f"The feed {feed.id} would replace the rows of {listing(others)} in {feed.target}. "
+            f"Give them scopes that differ. {_ACCEPT}"
         )
 
 

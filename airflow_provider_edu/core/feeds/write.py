@@ -147,12 +147,16 @@ class FeedWrite:
             if feed.check_columns:
                 self._check_drift(filled)
             if feed.mode == "replace":
+                if replaced:
+                    checks.check_own_rows(
+                        feed, self.warehouse.ledger(feed.target).last_feeds(self.entry.scope)
+                    )
                 checks.check_row_count(feed, str(feed.source), blank_parts(tallies), staged, replaced)
         if feed.lake:
             self._keep_in_lake(feed.lake)
 
     def _check_drift(self, tallies: Mapping[str, Tally]) -> None:
-        columns, known = {name: tally.columns(self._is_raw) for name, tally in tallies.items()}, self._known
+        columns, known = {name: tally.labels(self._is_raw) for name, tally in tallies.items()}, self._known
         if any(tally.is_keyed for tally in tallies.values()):
             # A record may leave a key out, so only all of a load's keys together tell anything.
             columns, known = (

@@ -6,16 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from airflow_provider_edu.core.records import strings
 from airflow_provider_edu.core.records.chunk import Chunk, Kind, join
 from airflow_provider_edu.core.records.heading import is_value
+from airflow_provider_edu.core.records.totals import is_total, label_of
 from airflow_provider_edu.exceptions import ReadError
 
-_TOTAL = re.compile(
-    r"(?:\w+ )?(?:totals?|(?:record|row) count)(?: (?:records|rows))?\s*(?::.*)?|sum:?", re.IGNORECASE
-)
+_STATISTIC = re.compile(r"(?:average|avg|mean|median|min(?:imum)?|max(?:imum)?|count)\W*", re.IGNORECASE)
 _NOTE = re.compile(
     r"[*†©]+.|(?:end of|generated|printed|exported|report (?:run|date)|copyright|confidential)\b"
     r"|(?:sources?|notes?):|page \d|\d+ (?:rows|records)\b|.{100}",
@@ -84,8 +82,12 @@ def _refuse_footer(chunk: Chunk) -> None:
     if _is_note(chunk, row):
         return  # A table of such rows.
     what = "a note"
-    if row and _is_total(chunk, row):
-        what, row = "a totals row", row - 1
+    total = row
+    # "Average" may be a level of performance, so it counts only below a total.
+    while total > max(0, row - _LONGEST_FOOTER) and _STATISTIC.fullmatch(label_of(chunk, total)[1]):
+        total -= 1
+    if total and is_total(chunk, total):
+        what, row = "a totals row", total - 1
     if count := len(chunk) - 1 - row:
         origin, line = chunk.place(row + 1)
         raise ReadError(
@@ -104,13 +106,3 @@ def _is_note(chunk: Chunk, row: int) -> bool:
     return (
         len(chunk.columns) > 1 and bool(is_below_codes or _NOTE.match(text)) and len(_filled(chunk, row)) == 1
     )
-
-
-def _is_total(chunk: Chunk, row: int) -> bool:
-    for column in chunk.columns:
-        if label := (column[row].as_py() or "").strip():
-            if len(chunk.columns) == 1 or not _TOTAL.fullmatch(label):
-                return False
-            # Where other rows are labelled so too, it is a group such as "All students".
-            return not pc.any(pc.match_substring(column[:row], "total", ignore_case=True)).as_py()
-    return False

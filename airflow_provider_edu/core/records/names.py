@@ -9,6 +9,7 @@ from functools import lru_cache
 
 _HASH_LENGTH = 8
 _WORD_BREAKS = re.compile(r"[\s_-]+")
+_SIGNS = re.compile(r"[%#$<>≤≥]")
 _NOT_A_WORD = re.compile(r"\W")
 
 
@@ -33,6 +34,12 @@ def _column_names(headers: tuple[str, ...]) -> list[str]:
     spellings = [_WORD_BREAKS.sub(" ", header.lower()).strip() for header in headers]
     order = sorted(range(len(headers)), key=lambda index: (len(spellings[index]), spellings[index]))
     return distinct(names, order)
+
+
+def labels(names: Sequence[str], headers: Sequence[str]) -> list[str]:
+    """Add to each name the signs that it has lost, so that "% Met" isn't taken for another file's "# Met"."""
+    signs = ("".join(_SIGNS.findall(header)) for header in headers)
+    return [f"{name} ({each})" if each else name for name, each in zip(names, signs, strict=False)]
 
 
 def named_width(headers: Sequence[str]) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import io
 import lzma
-import re
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 from airflow_provider_edu.core.records import limits
 from airflow_provider_edu.core.records.chunk import Origin
 from airflow_provider_edu.core.scratch import scratch_folder
+from airflow_provider_edu.core.stores.matching import is_clutter
 from airflow_provider_edu.exceptions import ConfigurationError, ReadError, listing
 from airflow_provider_edu.hooks.disk import disk_errors
 from airflow_provider_edu.model import File, FileType
@@ -30,13 +30,7 @@ _SUFFIXES = {f".{filetype}": filetype for filetype in FileType} | {
     ".jsonl": FileType.NDJSON,
     ".xlsm": FileType.XLSX,
 }
-_CLUTTER = re.compile(r"(?:^|/)(?:__MACOSX/|\._|~\$|(?:\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 _DAMAGED = "the archive is damaged or cut short"
-
-
-def is_clutter(path: str) -> bool:
-    """Tell whether a file is one that macOS, Windows or Office leaves in folders."""
-    return _CLUTTER.search(path) is not None
 
 
 def is_gzipped(name: str) -> bool:

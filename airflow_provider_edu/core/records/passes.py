@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
@@ -14,7 +14,7 @@ import pyarrow as pa
 from airflow_provider_edu.core.ahead import ahead
 from airflow_provider_edu.core.progress import Progress
 from airflow_provider_edu.core.records.chunk import NESTING, BadRow, Chunk, Origin, join
-from airflow_provider_edu.core.records.names import column_names, distinct, named_width
+from airflow_provider_edu.core.records.names import column_names, distinct, labels, named_width
 from airflow_provider_edu.core.records.request import Request
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.records.shapes import Shape
@@ -36,16 +36,18 @@ class Tally:
     headers: dict[tuple[str, ...], None] = field(default_factory=dict)
     is_keyed: bool = False
 
-    def columns(self, as_written: bool = False) -> list[str]:
+    def columns(self, spell: Callable[[Sequence[str]], list[str]] = column_names) -> list[str]:
         """Return the columns' names, but for a last one that has none. For JSON they are the outer keys."""
         found: dict[str, None] = {}
         for headers in self.headers:
             if self.is_keyed:
                 headers = tuple(dict.fromkeys(key.partition(NESTING)[0] for key in headers))
-            found |= dict.fromkeys(
-                (distinct if as_written else column_names)(headers)[: named_width(headers)]
-            )
+            found |= dict.fromkeys(spell(headers)[: named_width(headers)])
         return list(found)
+
+    def labels(self, as_written: bool = False) -> list[str]:
+        """Return what the columns are compared by from load to load."""
+        return self.columns(distinct if as_written else lambda each: labels(column_names(each), each))
 
 
 class _StartOver(Exception):

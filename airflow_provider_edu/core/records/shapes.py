@@ -22,7 +22,7 @@ from airflow_provider_edu.core.records.columns import (
     doubt_about,
 )
 from airflow_provider_edu.core.records.limits import MAX_COLUMNS
-from airflow_provider_edu.core.records.names import distinct, named_width
+from airflow_provider_edu.core.records.names import distinct, labels, named_width
 from airflow_provider_edu.core.records.naming import Naming
 from airflow_provider_edu.core.records.options import by_column
 from airflow_provider_edu.core.records.readings import Reading, Text
@@ -186,7 +186,7 @@ class Columns(Shape):
         )
         named = named_width(chunk.headers) if is_trimmed and self._options.header_row != 0 else len(names)
         if not chunk.is_keyed:
-            self._compare(chunk.origins[0], names[:named])
+            self._compare(chunk.origins[0], labels(names[:named], chunk.headers))
         # These count only once they have a value: a last column without a name, and the key of an object.
         spare = {*names[named:], *self._naming.objects}
         for name in spare & self._columns.keys():

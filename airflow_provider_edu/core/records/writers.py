@@ -88,11 +88,17 @@ def _encoded(pieces: Pieces, options: File) -> Pieces:
 def _parquet(reader: pa.RecordBatchReader) -> Pieces:
     import pyarrow.parquet
 
-    schema = pa.schema(map(pa.Field.with_name, reader.schema, distinct(reader.schema.names)))
+    # Parquet has no type that holds every interval.
+    types = [pa.string() if pa.types.is_interval(each) else each for each in reader.schema.types]
+    schema = pa.schema(zip(distinct(reader.schema.names), types, strict=True))
     sink = _Drain()
 
     def row_group(rows: pa.Table) -> bytes:
-        writer.write_table(rows.rename_columns(schema.names))
+        columns = [
+            column if column.type == kind else as_text(column.combine_chunks())
+            for column, kind in zip(rows.columns, types, strict=True)
+        ]
+        writer.write_table(pa.table(columns, schema=schema))
         return sink.take()
 
     with pyarrow.parquet.ParquetWriter(sink, schema) as writer:

@@ -1,4 +1,4 @@
-"""Looks into an xlsx file for what its parser doesn't tell: sizes past the limits, and error cells."""
+"""Looks into an xlsx file for what its parser doesn't tell: sizes past the limits, and odd cells."""
 
 import html
 import posixpath
@@ -19,12 +19,18 @@ from airflow_provider_edu.core.records.parts import Part, check_growth
 TOO_MANY_CELLS = f"a sheet spans over {MAX_SHEET_CELLS:,} cells, which is the limit"
 _TOO_LARGE = f"the workbook unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB, which is the limit"
 _TOO_MUCH_TEXT = f"a sheet has over {MAX_REPEATED_TEXT_BYTES >> 30} GB of long text, which is the limit"
+_NO_RESULT = "cell {} has a formula that was never calculated; open the workbook in Excel and save it"
 
 _SHARED_STRINGS = "xl/sharedStrings.xml"
 _LONG_STRING = 1000
 _SHARED_CELL = re.compile(rb't="s"[^>]*><v>(\d+)')
 _ERROR_CELL = re.compile(
     rb'<c (?=[^>]*\bt="e")[^>]*\br="([A-Z]+)(\d+)"[^>]*>(?:<f[^>]*/>|<f.*?</f>)?<v>([^<]*)'
+)
+# Excel saves an empty result as text. No result at all is from a program that doesn't calculate.
+_BARE_FORMULA = re.compile(
+    rb'<c (?![^>]*\bt="str")[^>]*\br="([A-Z]+)(\d+)"[^>]*>'
+    rb"<f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>"
 )
 _EXTENT = re.compile(rb'<dimension ref="(?:[A-Z]+\d+:)?([A-Z]+)(\d+)"')
 
@@ -61,6 +67,8 @@ def survey(path: Path, sheet_file: str, part: Part) -> dict[int, dict[int, str]]
     with zipfile.ZipFile(path) as archive:
         long_strings, repeated_bytes = _long_strings(archive), 0
         for rows in _pieces(archive, sheet_file, b"</row>"):
+            if b"<f" in rows and (bare := _BARE_FORMULA.search(rows)):
+                raise part.error(_NO_RESULT.format((bare[1] + bare[2]).decode()), int(bare[2]))
             if b't="e"' in rows:
                 for column, row, error in _ERROR_CELL.findall(rows):
                     found[int(row)][_column_number(column)] = html.unescape(error.decode())

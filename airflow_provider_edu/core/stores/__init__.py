@@ -33,6 +33,11 @@ def split_address(file: File) -> tuple[str, str, str]:
     if not isinstance(file.path, str) or not file.path.strip():
         raise ConfigurationError("A file's path is empty or isn't text. Check the template that fills it")
     if not (match := _ADDRESS.fullmatch(file.path)):
+        if file.conn_id:
+            raise ConfigurationError(
+                f"{file.path} is on the worker's disk, but has the conn_id {file.conn_id!r}. "
+                "Begin the path with its scheme, as in sftp:///outbox/ or s3://bucket/, or drop the conn_id"
+            )
         return "file", "", file.path
     if ":" in match[2].rpartition("@")[0]:
         raise ConfigurationError("A file's address may not hold a password. Put it in a connection")

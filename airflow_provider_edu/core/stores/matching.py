@@ -1,10 +1,13 @@
 """Finds the files that a path means: one file, a folder or a glob."""
 
 import posixpath
+import re
 from fnmatch import fnmatchcase
 
 from airflow_provider_edu.core.stores.base import Entry, Store
 from airflow_provider_edu.hooks.retrying import retry
+
+_CLUTTER = re.compile(r"(?:^|/)(?:__MACOSX/|\._|~\$|(?:\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 
 
 class Glob:
@@ -46,6 +49,11 @@ class Glob:
             if part == "**" and position in positions:
                 positions.add(position + 1)
         return positions
+
+
+def is_clutter(path: str) -> bool:
+    """Tell whether a file is one that macOS, Windows or Office leaves in folders."""
+    return _CLUTTER.search(path) is not None
 
 
 def is_glob(path: str) -> bool:

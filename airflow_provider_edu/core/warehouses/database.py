@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from airflow_provider_edu.core.warehouses.errors import Failure
 from airflow_provider_edu.core.warehouses.statements import Syntax
-from airflow_provider_edu.core.warehouses.streams import spooled
+from airflow_provider_edu.core.warehouses.streams import spooled, with_real_times
 from airflow_provider_edu.exceptions import ConfigurationError, EduError, WarehouseError
 from airflow_provider_edu.model import Table
 
@@ -117,7 +117,7 @@ class Database(ABC):
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self._scrubbing(statement):
-                yield from rows
+                yield from map(with_real_times, rows)
 
         result = _Result(batches())
         self._unread.add(result)

@@ -119,6 +119,15 @@ class Ledger:
         )
         return entries[-1].cursor if entries else None
 
+    def last_feeds(self, scope: Mapping[str, Any]) -> list[str]:
+        """Return the feeds that have loaded rows within a scope, the latest first."""
+        wanted = json.loads(str(_scope_text(scope))).items()
+        found = self.warehouse.rows(
+            f"SELECT feed, scope FROM {self._where()} AND feed IS NOT NULL "
+            "GROUP BY feed, scope ORDER BY MAX(loaded_at) DESC"
+        )
+        return list(dict.fromkeys(feed for feed, each in found if wanted <= json.loads(each).items()))
+
     def exists(self) -> bool:
         """Tell whether the schema has a ledger."""
         self._exists = self._exists or bool(self.warehouse.columns_of(self.table))

@@ -29,6 +29,8 @@ class Merger:
         self.keys = [target[key] for key in dict.fromkeys(name.lower() for name in mode.keys)]
         self.newest = target[mode.newest_by.lower()].sql if mode.newest_by else None
         self.source = f"({converted(self.warehouse, stage, target)}) AS s"
+        if mode.newest_by and target[mode.newest_by.lower()].is_text:
+            self._check_text_order()
         repeated, *self.has_nulls = self._survey()
         if repeated and self.newest:
             self.source = f"{write.stage_query(self._newest_rows()).sql} AS s"
@@ -56,6 +58,22 @@ class Merger:
         needed = [*mode.keys, mode.newest_by] if mode.newest_by else mode.keys
         if missing := [name for name in needed if name.lower() not in columns]:
             raise ConfigurationError(f"The merge needs columns that its source lacks: {listing(missing)}")
+
+    def _check_text_order(self) -> None:
+        """Refuse text that doesn't sort as it should: "9/30" comes after "10/15", and "9" after "10"."""
+        values = f"SELECT {self.newest} AS v FROM {self.source}"
+        if str(self.mode.newest_by).lower() in self.warehouse.columns_of(self.write.table):
+            values += f" UNION ALL SELECT {self.newest} FROM {self.write.target}"
+        [(not_iso, separated, shortest, longest)] = self.warehouse.rows(
+            "SELECT COUNT(CASE WHEN v NOT LIKE '19__-__%' AND v NOT LIKE '20__-__%' THEN 1 END), "
+            "COUNT(CASE WHEN TRANSLATE(v, '/.- ', '') <> v THEN 1 END), MIN(LENGTH(v)), MAX(LENGTH(v)) "
+            f"FROM ({values}) AS n"
+        )
+        if not_iso and (separated or shortest != longest):
+            raise CheckError(
+                f"newest_by would compare {self.mode.newest_by} as text, which sorts 9/30 after 10/15. "
+                f"Give it a type, in the source and in {self.write.table}"
+            )
 
     def _survey(self) -> list[int]:
         """Count the repeated keys, and then the nulls in each key column."""

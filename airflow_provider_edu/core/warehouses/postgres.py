@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql
 import pyarrow as pa
-import pyarrow.compute as pc
 from adbc_driver_manager._reader import AdbcRecordBatchReader
 
 from airflow_provider_edu.core.warehouses.columns import (
@@ -20,7 +19,6 @@ from airflow_provider_edu.core.warehouses.columns import (
     Columns,
     Stage,
     StoredColumn,
-    quoted,
 )
 from airflow_provider_edu.core.warehouses.errors import Failure
 from airflow_provider_edu.core.warehouses.numerics import with_decimals
@@ -47,14 +45,14 @@ _ERROR_FIELDS = {
     b"PG_DIAG_CONSTRAINT_NAME": "n",
 }
 _QUERIES = ("SELECT", "WITH", "VALUES", "TABLE")
+_NO_SUBQUERIES = ("SHOW", "EXPLAIN", "CALL", "FETCH")
 _BATCH_BYTES = 2 << 20
-_FARTHEST_DAY = 10_000_000  # From 1970. The driver gives infinity as a day or time far beyond it.
 
 
 class Postgres(PostgresFamily):
     """A PostgreSQL database, with the fields and extras of the official hook."""
 
-    syntax = Syntax(binary="DECODE('{}', 'hex')")
+    syntax = Syntax(binary="DECODE('{}', 'hex')", has_arrays=True)
     max_name_bytes = 63
     max_precision = 76
     stores_nul = False
@@ -141,15 +139,12 @@ class Postgres(PostgresFamily):
             self._run(statement)
             return None
         is_query = self.syntax.verb(statement) in _QUERIES
-        as_text = list(map(_travels_as_text, described))
-        if any(as_text) and self.syntax.verb(statement) not in ("SHOW", "EXPLAIN", "CALL", "FETCH"):
-            statement = _with_text(statement, as_text)
-            is_query = True
+        names = described.names
+        if self.syntax.verb(statement) not in _NO_SUBQUERIES and (query := _readable(statement, described)):
+            statement, is_query = query, True
+            described = pa.schema(self._wait(self._prepared(statement).execute_schema))
         reader = self._reader(statement, copy=is_query)
-        fields = [
-            pa.field(field.name, pa.string() if text else _arrow_type(field))
-            for field, text in zip(described, as_text, strict=True)
-        ]
+        fields = [pa.field(name, _arrow_type(field)) for name, field in zip(names, described, strict=False)]
         unsized = [
             i for i, field in enumerate(fields) if field.type == pa.string() and _is_numeric(described[i])
         ]
@@ -157,7 +152,7 @@ class Postgres(PostgresFamily):
         def batches() -> Iterator[pa.RecordBatch]:
             with suppress(StopIteration):
                 while True:
-                    yield _unwrapped(self._wait(reader.read_next_batch), described.names)
+                    yield _unwrapped(self._wait(reader.read_next_batch), names)
 
         typed = recast(pa.schema(fields), batches())
         return with_decimals(typed.schema, typed, unsized)
@@ -232,16 +227,28 @@ def _is_numeric(field: pa.Field) -> bool:
     return _type_name(field) == b"numeric"
 
 
-def _travels_as_text(field: pa.Field) -> bool:
-    """Tell whether the driver would give a column as raw bytes, or padded with spaces."""
+def _cast(field: pa.Field) -> str:
+    """Return the cast for a column that the driver would give as raw bytes, in cents, or padded."""
+    if _type_name(field) in (b"money", b"_money"):
+        return "::numeric[]::text" if pa.types.is_list(field.type) else "::numeric"
     kind = field.type.value_type if pa.types.is_list(field.type) else field.type
     is_raw = isinstance(kind, pa.BaseExtensionType) and kind != JSON and not _is_numeric(field)
-    return is_raw or _type_name(field) == b"bpchar" or (kind == pa.binary() and _type_name(field) != b"bytea")
+    is_bytes = kind == pa.binary() and _type_name(field) != b"bytea"
+    return "::text" if is_raw or is_bytes or _type_name(field) == b"bpchar" else ""
 
 
-def _with_text(statement: str, as_text: Sequence[bool]) -> str:
-    aliases = [quoted(str(position)) for position in range(len(as_text))]
-    values = (f"{alias}::text" if text else alias for alias, text in zip(aliases, as_text, strict=True))
+def _readable(statement: str, described: pa.Schema) -> str | None:
+    """Return a query that casts a statement's columns and flags arrays that the driver would flatten."""
+    casts = list(map(_cast, described))
+    flags = [
+        f'CASE WHEN array_ndims("{position}") > 1 THEN {position} END'
+        for position, field in enumerate(described)
+        if pa.types.is_list(field.type) and not casts[position]
+    ]
+    if not (flags or any(casts)):
+        return None
+    aliases = [f'"{position}"' for position in range(len(casts))]
+    values = [*map(str.__add__, aliases, casts), *flags]
     return f"WITH q ({', '.join(aliases)}) AS (\n{statement}\n) SELECT {', '.join(values)} FROM q"
 
 
@@ -252,11 +259,10 @@ def _arrow_type(field: pa.Field) -> pa.DataType:
 
 
 def _unwrapped(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
-    for array, name in zip(batch.columns, names, strict=True):
-        if array.type == pa.date32() or pa.types.is_timestamp(array.type):
-            ticks = array.view(pa.int32() if array.type == pa.date32() else pa.int64())
-            limit = _FARTHEST_DAY * (1 if array.type == pa.date32() else 86_400_000_000)
-            if any(abs(end or 0) > limit for end in pc.min_max(ticks).as_py().values()):
-                raise WarehouseError(f"Column {name!r} has an infinite date or time. Cast it to text")
+    """Return the rows without the columns that :func:`_readable` has added, which must all be null."""
+    for nested in batch.columns[len(names) :]:
+        if nested.null_count < len(nested):
+            name = names[nested.drop_null()[0].as_py()]
+            raise WarehouseError(f"Column {name!r} has arrays of arrays. Select to_json() of it")
     arrays = [array.storage if isinstance(array.type, pa.OpaqueType) else array for array in batch.columns]
-    return pa.record_batch(arrays, names=names)
+    return pa.record_batch(arrays[: len(names)], names=names)

@@ -25,6 +25,7 @@ _TRANSACTIONAL = re.compile(
     "ALTER|ANALYZE|COMMENT|COPY|CREATE|DELETE|DROP|GRANT|INSERT|LOCK|MERGE|REVOKE|SELECT|SET|TRUNCATE|UPDATE|"
     "USE|WITH"
 )
+_EMPTY_LIST = "(SELECT NULL WHERE 1 = 0)"  # It matches nothing after IN, and everything after NOT IN.
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _PLAIN_STRING = r"'[^']*+(?:''[^']*+)*+'?"
 _ESCAPED_STRING = r"'[^'\\]*+(?:(?:''|\\.)[^'\\]*+)*+'?"
@@ -42,6 +43,7 @@ class Syntax:
     :param dollar_tag: A pattern for what may stand between the dollars that open a string.
     :param binary: The literal for bytes, with ``{}`` for their hexadecimal digits.
     :param runs_alone: A pattern for the words, in upper case, of a statement that a transaction refuses.
+    :param has_arrays: Whether ``= ANY('{}')`` is how to spell an empty list that takes any type.
     """
 
     backslash_escapes: bool = False
@@ -51,6 +53,7 @@ class Syntax:
     dollar_tag: str = r"(?:[^\W\d]\w*)?"
     binary: str = "FROM_HEX('{}')"
     runs_alone: str = r"\bCONCURRENTLY\b|^\w+ (DATABASE|SUBSCRIPTION|SYSTEM|TABLESPACE|TYPE)\b"
+    has_arrays: bool = False
 
     @cached_property
     def _token(self) -> re.Pattern[str]:
@@ -148,10 +151,14 @@ class Syntax:
         if not isinstance(parameters, Mapping):
             raise ConfigurationError("parameters must map names to values, with :name in the SQL for each")
         spell = spell or self.literal
-        return "".join(
-            spell(parameters[text[1:]]) if kind == "parameter" and text[1:] in parameters else text
-            for kind, text in self.tokens(sql)
-        )
+        pieces: list[str] = []
+        for kind, text in self.tokens(sql):
+            if kind == "parameter" and text[1:] in parameters:
+                text = spell(parameters[text[1:]])
+                if text == _EMPTY_LIST and self.has_arrays and _take_word(pieces, "IN"):
+                    text = "<> ALL('{}')" if _take_word(pieces, "NOT") else "= ANY('{}')"
+            pieces.append(text)
+        return "".join(pieces)
 
     def literal(self, value: Any) -> str:
         """Spell a value as SQL. A list becomes ``(a, b)``, for ``IN``, and a mapping becomes JSON text."""
@@ -188,11 +195,18 @@ class Syntax:
             case Mapping():
                 return self.literal(json.dumps(dict(value), default=str))
             case list() | tuple() | set() | frozenset():
-                # An empty list must match nothing after IN, and everything after NOT IN.
-                return f"({', '.join(map(self.literal, value))})" if value else "(SELECT NULL WHERE 1 = 0)"
+                return f"({', '.join(map(self.literal, value))})" if value else _EMPTY_LIST
             case _ if hasattr(value, "tolist"):  # numpy's and pandas' values
                 return self.literal(value.tolist())
         raise ConfigurationError(f"A value of type {type(value).__name__} can't be bound in SQL")
+
+
+def _take_word(pieces: list[str], word: str) -> bool:
+    """Remove the last piece that is not blank if it is that word, and tell whether it was."""
+    last = next((index for index in reversed(range(len(pieces))) if pieces[index].strip()), None)
+    if found := last is not None and pieces[last].upper() == word:
+        del pieces[last:]
+    return found
 
 
 def _signed(number: str) -> str:

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_provider_edu.exceptions import WarehouseError
 
@@ -17,6 +18,8 @@ T = TypeVar("T")
 
 _SPOOL_IN_MEMORY_BYTES = 8 << 20
 _PARQUET_PIECE_BYTES = 64 << 20
+_FARTHEST_DAY = 10_000_000  # From 1970.
+_TICKS_A_DAY = {unit: 86_400 * 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 
 
 def spooled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -92,6 +95,23 @@ def recast(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.RecordBat
     return pa.RecordBatchReader.from_batches(
         schema, (pa.record_batch(list(map(cast, batch.columns, schema)), schema) for batch in batches)
     )
+
+
+def with_real_times(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return a batch, unless it has infinity or 24:00, which drivers give as ticks that no calendar has."""
+    for array, field in zip(batch.columns, batch.schema, strict=True):
+        if field.type == pa.date32():
+            ticks, limit = array.view(pa.int32()), _FARTHEST_DAY
+        elif pa.types.is_timestamp(field.type) or pa.types.is_time64(field.type):
+            days = 1 if pa.types.is_time64(field.type) else _FARTHEST_DAY
+            ticks, limit = array.view(pa.int64()), min(days * _TICKS_A_DAY[field.type.unit], 2**63 - 1)
+        else:
+            continue
+        if any(abs(end or 0) >= limit for end in pc.min_max(ticks).as_py().values()):
+            raise WarehouseError(
+                f"Column {field.name!r} has an infinite date or time, or 24:00. Cast it to text"
+            )
+    return batch
 
 
 def send_as_parquet(rows: pa.RecordBatchReader, send: Callable[[str, bytes], T]) -> list[T]:

@@ -105,3 +105,10 @@ def test_records_are_appended_whole_or_not_at_all(tmp_path):
     serialize_json_records_to_disk([{"n": 2}], path, "a")
 
     assert records(path) == [{"item_id": 1, "year": 2027}, {"n": 2}]
+
+
+def test_what_a_desktop_leaves_is_not_translated(saved, tmp_path):
+    for name, content in {"a.csv": b"a\n1\n", "Thumbs.db": b"\xd0\xcf\x11\xe0", "~$a.xlsx": b"\xff"}.items():
+        saved(content, name)
+    translate_csv_file_to_jsonl(str(tmp_path))
+    assert [path.name for path in tmp_path.glob("*.jsonl")] == ["a.jsonl"]

@@ -16,14 +16,14 @@ def context(slack):
 
 
 def test_files_keep_their_paths_and_are_encrypted(s3, disk):
-    for name, content in {"a.csv": "a", "sub/B c.csv": "b", "empty.csv": ""}.items():
+    for name, content in {"a.csv": "a", "sub/B c.csv": "b", "empty.csv": "", ".DS_Store": "x"}.items():
         disk.put(f"tenant/2027/{name}", content)
 
     assert disk_to_s3(s3.conn_id, disk.url("tenant"), disk.url(), None, True, None, 2027) == "tenant/2027"
 
     assert s3.keys() == ["tenant/2027/a.csv", "tenant/2027/sub/B c.csv"]
     assert s3.client.head_object(Bucket=s3.name, Key=s3.keys()[0])["ServerSideEncryption"] == "AES256"
-    assert disk.names() == ["tenant/2027/empty.csv"]
+    assert disk.names() == ["tenant/2027/.DS_Store", "tenant/2027/empty.csv"]
     with pytest.raises(AirflowSkipException):
         disk_to_s3(s3.conn_id, disk.url("tenant"), disk.url(), None, True)
 

@@ -118,3 +118,12 @@ def test_tables_go_into_one_file_which_a_failure_leaves_whole(add_connection, tm
     with pytest.raises(ConfigurationError, match="not a table's name"):
         mssql_to_disk("sis", "people; DROP TABLE people", str(path))
     assert list(map(json.loads, path.read_text().splitlines())) == [{"Id": "007"}, {"n": 1, "m": None}]
+
+
+def test_rows_after_postgres_s_end_mark_are_not_lost(db, s3):
+    s3.put("a.csv", "name,id\nAda,1\n\\.\nBo,2\n")
+    with pytest.raises(ReadError, match="would stop reading"):
+        one("a.csv")
+    s3.put("a.csv", "name,id\nAda\\.,1\n\\.\n")
+    one("a.csv")
+    assert db.rows("people") == [*OLD, (1, "Ada\\.")]

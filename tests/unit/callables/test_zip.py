@@ -34,3 +34,10 @@ def test_a_wrong_password_leaves_no_output(saved, tmp_path, add_connection):
 
     extract_zips(str(tmp_path), password_conn_id=add_connection("zip", conn_type="generic", password="right"))
     assert tree(tmp_path) == ["a.zip", "a/a.csv"]
+
+
+def test_what_a_desktop_leaves_is_no_archive(saved, tmp_path):
+    saved(zipped({"a.csv": "one"}), "a.zip")
+    saved("attributes", "._a.zip")
+    extract_zips(str(tmp_path))
+    assert tree(tmp_path) == ["._a.zip", "a.zip", "a/a.csv"]

@@ -164,3 +164,11 @@ def test_names_that_differ_in_case_are_not_merged_on_a_disk_that_ignores_it(s3, 
     with open_files(source) as files, pytest.raises(AlreadyExistsError):
         files.fetch(disk.url("fetched"))
     assert disk.names() == ["apart/A.csv", "apart/a.csv"]
+
+
+def test_a_connection_without_a_scheme_moves_nothing_to_the_worker_s_disk(disk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    disk.put("a.csv", "a")
+    with pytest.raises(ConfigurationError, match="scheme"):
+        copy(disk.file(), File("lake/2027/", "s3"), move=True)
+    assert disk.names() == ["a.csv"]

@@ -11,7 +11,13 @@ from hypothesis import strategies as st
 
 from airflow_provider_edu import File, Query, Table
 from airflow_provider_edu.core import export, load, read
-from airflow_provider_edu.exceptions import AlreadyExistsError, CheckError, ConfigurationError, ReadError
+from airflow_provider_edu.exceptions import (
+    AlreadyExistsError,
+    CheckError,
+    ConfigurationError,
+    ReadError,
+    WarehouseError,
+)
 
 NAMES = ["a.csv", "a.tsv.gz", "a.json", "a.jsonl.gz", "a.parquet", "a.xlsx"]
 TYPED = pa.table(
@@ -131,3 +137,21 @@ def test_a_failure_leaves_the_old_file(saved, tmp_path, source, name, options, e
         export(saved(source) if isinstance(source, str) else source, target, **options)
 
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_an_interval_is_spelled_so_that_the_warehouse_reads_it_back(request, tmp_path, kind, name):
+    conn_id = request.getfixturevalue(f"{kind}_conn")
+    spelled = ["1 days", "14 months -2 days 30:00:10", "-00:00:00.25", "00:00:00"]
+    values = ", ".join(f"(CAST('{each}' AS INTERVAL))" for each in spelled)
+    file = export(Query(f"SELECT * FROM (VALUES {values}) AS t (span)", conn_id), File(tmp_path / name))
+    assert read(file).read_all()["span"].to_pylist() == spelled
+
+
+@pytest.mark.parametrize("value", ["DATE 'infinity'", "TIMESTAMP '-infinity'", "TIME '24:00:00'"])
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_a_time_that_no_calendar_has_is_refused(request, tmp_path, kind, value):
+    query = Query(f"SELECT {value} AS until", request.getfixturevalue(f"{kind}_conn"))
+    with pytest.raises(WarehouseError, match="'until' has an infinite date or time"):
+        export(query, File(tmp_path / "a.csv"))

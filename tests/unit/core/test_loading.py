@@ -296,3 +296,10 @@ def test_in_a_task_a_retry_repeats_no_append(run_dag, saved, duckdb_conn):
 
     assert run.state == "success"
     assert rows(Table("t", duckdb_conn)) == [(1,), (1,)]
+
+
+def test_a_count_and_a_percentage_in_two_files_are_not_one_column(saved, tmp_path, duckdb_conn):
+    saved("id,% Met\n1,50\n", "a.csv")
+    saved("id,# Met\n2,10\n", "b.csv")
+    with pytest.raises(CheckError, match=r"gone \(met \(%\)\)"):
+        load(File(f"{tmp_path}/*.csv"), Table("t", duckdb_conn))

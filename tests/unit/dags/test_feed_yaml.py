@@ -92,3 +92,13 @@ def test_a_replace_may_not_cover_another_feed_s_rows(scope):
 
     with pytest.raises(ConfigurationError, match="would replace the rows of"):
         FeedDag("nightly", [other, Feed("reading", file, table, scope=scope)])
+
+
+@pytest.mark.parametrize("deletes", [(True, False), (False, True), (True, True)])
+def test_a_feed_may_not_delete_the_archive_of_another(deletes):
+    feeds = [
+        Feed(name, File("a.zip", member=f"{name}.csv"), Table(name, "warehouse"), delete_source=delete)
+        for name, delete in zip(("students", "scores"), deletes, strict=True)
+    ]
+    with pytest.raises(ConfigurationError, match=r"would delete a\.zip"):
+        FeedDag("nightly", feeds)

@@ -199,3 +199,20 @@ def test_filters_and_tests_see_the_real_values(run_tasks, postgres_conn):
     )
     assert run.xcom("filters") == [(5, "o'br", "XY", 1)]
     assert all(isinstance(error, ConfigurationError) for error in run.errors.values())
+
+
+def test_an_empty_list_fits_any_type_and_a_joined_list_is_one_text(run_tasks, postgres_conn, pg_db):
+    run_tasks(
+        '''
+        @aql.transform(conn_id=conn)
+        def pick(empty, years):
+            return """
+                SELECT 1 IN {{ empty }} AS is_in, 1 NOT IN {{ empty }} AS is_out,
+                    {{ years | join('-') }} AS school_year, 27 IN ({{ years | join(', ') }}) AS is_listed
+            """
+
+        pick([], [2026, 27], output_table=Table("picked"))
+        ''',
+        conn=postgres_conn,
+    )
+    assert pg_db.rows("picked") == [(False, True, "2026-27", True)]

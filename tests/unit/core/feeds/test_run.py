@@ -399,3 +399,51 @@ def test_a_feed_that_would_spoil_its_source_or_its_types_is_refused(feed, disk, 
         run(replace(feed, **options[option]))
 
     assert disk.names() == ["0123/raw/a.csv"]
+
+
+def test_a_replace_leaves_the_rows_of_a_feed_from_another_dag(disk, duckdb_conn):
+    math, reading = (
+        Feed(name, disk.file(f"{name}.csv"), Table("scores", duckdb_conn), scope=scope)
+        for name, scope in [
+            ("math", {"tenant_code": "1", "api_year": 2027}),
+            ("reading", {"tenant_code": "1"}),
+        ]
+    )
+    for name in ("math", "reading"):
+        disk.put(f"{name}.csv", f"subject\n{name}\n")
+    run(math)
+    with pytest.raises(CheckError, match="would replace the rows of math"):
+        run(reading)
+    assert rows(math, "subject") == [("math",)]
+
+    run(reading, accept=True)  # As after a feed is renamed.
+    disk.put("reading.csv", "subject\nreading again\n")
+    run(reading)
+    assert rows(reading, "subject") == [("reading again",)]
+
+
+def test_a_count_is_not_taken_for_last_night_s_percentage(disk, feed):
+    disk.put("0123/a.csv", "id,% Met\n1,50\n")
+    run(feed)
+    disk.put("0123/a.csv", "ID,%  met\n1,60\n")
+    run(feed)
+    disk.put("0123/a.csv", "id,# Met\n1,10\n")
+    with pytest.raises(ColumnMismatchError) as raised:
+        run(feed)
+    assert (raised.value.gone, raised.value.new) == (["met (%)"], ["met (#)"])
+
+
+@pytest.mark.parametrize(
+    ("header", "first_row"),
+    [
+        ("first,last,disability", "Maria,Lopez,Autism"),
+        ("first,last,subject,score,math", "Maria,Lopez,Math,A,B"),
+    ],
+)
+def test_a_lost_header_shows_no_student(disk, feed, header, first_row):
+    disk.put("0123/a.csv", f"{header}\n{first_row}\n")
+    run(feed)
+    disk.put("0123/a.csv", f"{first_row}\n{first_row}\n")
+    with pytest.raises(ColumnMismatchError, match="check its header") as raised:
+        run(feed)
+    assert "maria" not in f"{raised.value} {vars(raised.value)}".lower()

@@ -160,6 +160,8 @@ def test_rows_that_only_look_odd_are_data(columns_of, text, expected):
         "school,enrolled,tested\nLincoln,10,9\nElm,1,1\nOak Hill,,\n",
         "school,n\nLincoln,10\nElm,1\nTotal Learning Academy,5\n",
         "school,9/1/2026,9/2/2026\nA,1,2\nB,3,4\nC,5,6\n",
+        "id,n\n1,10\n2,20\n,25\n",
+        "level,n\nLow,1\nHigh,2\nAverage,3\n",
         "name,504\nAl,0\nBo,1\nCy,0\n",
         "name,1.1,1.2,2.1\nAl,1,2,3\nBo,2,3,4\nCy,1,1,1\n",
         "Name (Last, First)\tid\tn\nLee, Al\t1\t2\nKim, Bo\t2\t3\nDoe, Cy\t3\t4\n",
@@ -201,6 +203,10 @@ def test_details_set_apart_by_a_blank_line_are_passed_over(columns_of):
         "Total,All students,7",
         "Total: 2 records,,7",
         "Record count:,2,",
+        ",,7",
+        "Subtotal,,9",
+        "Total Enrollment,,7",
+        "TOTAL ALL SCHOOLS,,7",
         "End of report,,",
         "Generated on 1/2/2027 by admin,,",
     ],
@@ -208,6 +214,21 @@ def test_details_set_apart_by_a_blank_line_are_passed_over(columns_of):
 def test_a_footer_is_not_loaded_as_a_school(columns_of, last):
     with pytest.raises(ReadError, match="skip_footer=1"):
         columns_of(f"school,group,n\nOak Hill,All,3\nElm,All,4\n{last}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("school,n\nElm,1\nElm Total,1\nOak,2\nOak Total,2\nGrand Total,3\n", 1),
+        ("school,n\nElm,1\nOak,3\nTotal,4\nAverage,2\n", 2),
+        ("id,n\n1,10\n2,20\nTotal Students,2\n", 1),
+        ("id,n\n" + "1234567,10\n" * 400_000 + ",4000000\n", 1),
+    ],
+    ids=["grand", "average", "below codes", "long"],
+)
+def test_other_totals(columns_of, text, count):
+    with pytest.raises(ReadError, match=f"skip_footer={count}"):
+        columns_of(text)
 
 
 def test_short_lines_under_a_wide_header_come_in_bounded_batches(saved, monkeypatch):

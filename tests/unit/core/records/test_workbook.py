@@ -88,3 +88,16 @@ def test_one_long_string_in_very_many_cells_is_refused_before_it_is_copied(colum
 
     with pytest.raises(ReadError, match="limit"):
         columns_of(stream.getvalue(), "a.xlsx")
+
+
+def test_a_formula_that_was_never_calculated_is_not_read_as_empty(columns_of):
+    with pytest.raises(ReadError, match="cell B2 has a formula"):
+        columns_of(xlsx(Data=[["n", "twice"], [1, "=A2*2"]]), "a.xlsx")
+
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(0, 0, ["n", "twice"])
+        sheet.write(1, 0, 1)
+        sheet.write_formula(1, 1, "=A2*2", None, 2)
+    assert columns_of(stream.getvalue(), "a.xlsx") == {"n": [1], "twice": [2]}

@@ -190,3 +190,10 @@ def test_another_logins_ledger_does_not_stop_a_replace(postgres_conn):
         warehouse.execute(f"CREATE ROLE {role}; GRANT CREATE ON SCHEMA public TO {role}; SET ROLE {role}")
         for _ in range(2):
             assert warehouse.write(Table("t"), pa.table({"n": [1]}).to_reader(), Replace()) == 1
+
+
+def test_money_keeps_its_cents_and_nested_arrays_are_not_flattened(postgres):
+    query = "SELECT 12.5::money AS fee, ARRAY[1.5::money] AS fees, ARRAY[1, 2] AS a, 'x'::char(3) AS c"
+    assert one(postgres, query) == (Decimal("12.50"), "{1.50}", [1, 2], "x")
+    with pytest.raises(WarehouseError, match="'grid' has arrays of arrays"):
+        one(postgres, "SELECT ARRAY[1] AS flat, ARRAY[[1, 2], [3, 4]] AS grid")
