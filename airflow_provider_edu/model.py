@@ -76,6 +76,8 @@ class File(_Reference):
         like totals or notes are an error; with ``None`` they are data.
     :param sheet: A workbook's sheet, by name or by position from 0.
     :param member: A glob that picks members of a zip archive.
+    :param record_key: The key whose array holds the records, in JSON that wraps them in an object. With
+        ``""`` the object itself is the record.
     :param password_conn_id: The connection whose password opens an encrypted zip archive.
     :param layout: Makes the file fixed-width: a list of ``(name, start, end)``, from 0 with the end
         excluded, or a layout CSV as a local path or a ``File``.
@@ -102,6 +104,7 @@ class File(_Reference):
     skip_footer: int | None = 0
     sheet: str | int | None = None
     member: str | None = None
+    record_key: str | None = None
     password_conn_id: str | None = None
     layout: Sequence[Sequence[Any]] | File | str | None = None
     types: str | Mapping[str, str] | None = None

@@ -34,6 +34,7 @@ FILE_OPTIONS = (
     ),
     Arg(("--sheet",), help="The workbook's sheet"),
     Arg(("--member",), help="A glob that picks members of a zip archive"),
+    Arg(("--record-key",), help="The key whose array holds the records of a JSON object"),
     Arg(("--password-conn-id",), help="The connection that holds the zip archive's password"),
     Arg(("--layout",), help="The layout CSV of a fixed-width file"),
     Arg(("--types",), help="text, or a list such as id=text,score=decimal(5,2)", type=_pairs),

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from airflow_provider_edu.core.columns import Columns
 from airflow_provider_edu.core.warehouses import open_warehouse
+from airflow_provider_edu.core.warehouses.streams import tuples
 from airflow_provider_edu.exceptions import CheckError, ConfigurationError, WarehouseError, listing
 from airflow_provider_edu.model import Table
 
@@ -43,7 +44,7 @@ class _Subject:
         return f"{self.identifier} WHERE {conditions}" if conditions else self.identifier
 
     def row(self, sql: str) -> list[Any]:
-        return [column[0].as_py() for column in self.query(sql).read_all().columns]
+        return list(next(tuples(self.query(sql).read_all().to_batches())))
 
 
 def check_columns(

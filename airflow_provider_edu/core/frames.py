@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +16,8 @@ from airflow_provider_edu.core.records.chunk import NESTING, Chunk
 from airflow_provider_edu.core.records.names import distinct
 from airflow_provider_edu.core.records.passes import Passes
 from airflow_provider_edu.core.records.shapes import Columns, Reject
+from airflow_provider_edu.core.records.types import as_text
+from airflow_provider_edu.core.warehouses.streams import check_years
 from airflow_provider_edu.exceptions import ConfigurationError, needs_extra
 from airflow_provider_edu.model import File, Query, Table
 
@@ -77,6 +80,8 @@ def to_frame(table: pa.Table, library: Library, capitalization: str = "original"
         return polars.from_arrow(table)
     with needs_extra("pandas"):
         import pandas
+    for column, name in zip(table.columns, table.column_names, strict=True):
+        check_years(column, name)
     frame = pandas.DataFrame({index: _to_series(column) for index, column in enumerate(table.columns)})
     return frame.set_axis(table.column_names, axis="columns")
 
@@ -148,7 +153,22 @@ def unpack(packed: dict[str, Any]) -> Any:
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_interval(column.type):
+        return _as_duration(column.combine_chunks())
     return column.cast(pa.string()) if isinstance(column.type, pa.JsonType) else column
+
+
+def _as_duration(intervals: pa.Array) -> pa.Array:
+    """Return intervals as the durations that frames compute with, or as text if any has months."""
+    fields = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+    parts = np.frombuffer(
+        intervals.buffers()[1] or b"", fields, len(intervals), intervals.offset * fields.itemsize
+    )
+    is_null = intervals.is_null().to_numpy(zero_copy_only=False)
+    if ((parts["months"] != 0) | (parts["nanoseconds"] % 1000 != 0))[~is_null].any():
+        return as_text(intervals)
+    microseconds = parts["days"].astype("i8") * 86_400_000_000 + parts["nanoseconds"] // 1000
+    return pa.array(microseconds, pa.duration("us"), mask=is_null)
 
 
 def _to_series(column: pa.ChunkedArray) -> Any:

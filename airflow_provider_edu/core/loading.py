@@ -14,6 +14,7 @@ from airflow_provider_edu.core.reading import Source, fetched_rows, open_data_fi
 from airflow_provider_edu.core.receipts import (
     LoadResult,
     digest,
+    earlier_elsewhere,
     is_as_recorded,
     without_old_versions,
 )
@@ -22,7 +23,7 @@ from airflow_provider_edu.core.task import load_id_in_task, run_id
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.core.warehouses.ledger import AlreadyLoaded, LedgerEntry
 from airflow_provider_edu.core.warehouses.modes import Append, Mode, Replace, ReplaceScope
-from airflow_provider_edu.exceptions import CheckError, ConfigurationError, listing
+from airflow_provider_edu.exceptions import CheckError, ConfigurationError, NotFoundError, listing
 from airflow_provider_edu.model import File, Query, Table
 
 log = logging.getLogger(__name__)
@@ -89,7 +90,10 @@ def load(
             open_warehouse(target.conn_id) as warehouse,
         ):
             publication = Publication(warehouse, target, mode, rules, entry)
-            result = _redo_files(rows, publication, follows_own_code) or _load_files(files, rows, publication)
+            if entry and isinstance(mode, Append):
+                result = _append_files(files, rows, publication, follows_own_code)
+            else:
+                result = _load_files(files, rows, publication)
         if delete_source:
             files.delete()
         return result
@@ -124,17 +128,31 @@ def _load_rows(source: Source, publication: Publication, follows_own_code: bool)
     return _already_done(publication, publication.tries().earlier)
 
 
-def _redo_files(rows: Rows, publication: Publication, follows_own_code: bool) -> LoadResult | None:
-    """Append again the files whose rows have been deleted. Return the result if those are all the files."""
+def _append_files(files: FileSet, rows: Rows, publication: Publication, follows_own_code: bool) -> LoadResult:
+    """Append files. Those that the run has appended before go in again only if their rows are gone."""
     tries = publication.tries()
-    paths = {entry.path for entry in tries.earlier}
-    known = [file for file in rows.files if file.url in paths]
-    if known and isinstance(publication.mode, Append) and (tries.is_cleared or follows_own_code):
-        with suppress(AlreadyLoaded):
-            redoing = replace(publication, redoes=tries.earlier)
-            result = redoing.run(Rows.from_files(known, rows.options, rows.layout))
-            return result if len(known) == len(rows.files) else None
-    return None
+    own = {entry.path: entry for entry in tries.earlier}
+    known = earlier_elsewhere(
+        publication.warehouse, publication.table, [f for f in rows.files if f.url not in own]
+    )
+    if follows_own_code:  # It may load one file twice on purpose.
+        known = {file: entry for file, entry in known.items() if entry.path != file.url}
+    if tries.is_cleared or follows_own_code:
+        known |= {file: own[file.url] for file in rows.files if file.url in own}
+    if tries.is_cleared and not rows.files:
+        raise NotFoundError(
+            f"This task has loaded and deleted {listing(list(own))}, so it can't load them again. "
+            f"Put them back, or mark it as a success if {publication.table} still has their rows"
+        )
+    if known:
+        redoing = replace(publication, redoes=list(known.values()))
+        try:
+            result = redoing.run(rows.of(file for file in rows.files if file in known))
+        except AlreadyLoaded:
+            result = _already_done(publication, redoing.redoes)
+        if not (rows := rows.of(file for file in rows.files if file not in known)).files:
+            return result
+    return _load_files(files, rows, publication)
 
 
 def _load_files(files: FileSet, rows: Rows, publication: Publication) -> LoadResult:
@@ -160,7 +178,7 @@ def _load_files(files: FileSet, rows: Rows, publication: Publication) -> LoadRes
                     f"This run has already appended {listing(changed)} to {publication.table}, with other "
                     "contents. To append the new contents as well, start a new run"
                 )
-            rows = Rows.from_files(new, rows.options, rows.layout)
+            rows = rows.of(new)
     required(files)
     try:
         return publication.run(rows)

@@ -147,7 +147,7 @@ class PostgresCopy:
         with session.transaction():
             session.lock(table, None)
             if tries.earlier and not (self.truncate or self.delete_query):
-                self._refuse_present(session, table, files)
+                self._refuse_present(session, table, files, tries.earlier)
             done = list(self._load(session, table, files, tries.entry or LedgerEntry("")))
             if tries.entry:
                 ledger.refuse_repeat(done)
@@ -157,16 +157,19 @@ class PostgresCopy:
                 ledger.void()
         return done
 
-    def _refuse_present(self, session: _Session, table: Table, files: Sequence[LocalFile]) -> None:
+    def _refuse_present(
+        self, session: _Session, table: Table, files: Sequence[LocalFile], earlier: Sequence[LedgerEntry]
+    ) -> None:
         stage = Table(f"{STAGE_PREFIX}copy")
-        name, columns = session.identifier(stage), session.columns_of(table).values()
+        name, columns = session.identifier(stage), session.columns_of(table)
         session.run(f"CREATE TEMP TABLE {name} ON COMMIT DROP AS TABLE {session.identifier(table)} LIMIT 0")
         for file in files:
             self._copy(session, stage, file)
         # Columns that the files don't fill may have defaults, such as a serial number.
-        [counts] = session.rows(f"SELECT {', '.join(f'COUNT({c.sql})' for c in columns)} FROM {name}")
-        if filled := list(compress(columns, counts)):
-            refuse_present(session, table, name, filled)
+        [counts] = session.rows(
+            f"SELECT {', '.join(f'COUNT({c.sql})' for c in columns.values())} FROM {name}"
+        )
+        refuse_present(session, table, name, list(compress(columns, counts)), earlier)
 
     def _load(
         self, session: _Session, table: Table, files: Sequence[LocalFile], entry: LedgerEntry

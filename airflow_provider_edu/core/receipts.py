@@ -11,7 +11,7 @@ from itertools import chain
 from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.records.passes import Tally
 from airflow_provider_edu.core.stores.base import Entry, LocalFile
-from airflow_provider_edu.core.task import last_clearing
+from airflow_provider_edu.core.task import last_clearing, redone_since, run_id
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
 from airflow_provider_edu.model import Table
@@ -95,6 +95,24 @@ class Tries:
             replace(entry, load_id=f"{first_id}#{number}" if number > 1 else first_id),
             bool(is_own and (last <= cleared_at_try or is_remade)),
         )
+
+
+def earlier_elsewhere(
+    warehouse: Warehouse, table: Table, files: Sequence[LocalFile]
+) -> dict[LocalFile, LedgerEntry]:
+    """
+    Return the files whose contents the run has loaded before it was retried or cleared, with their entries.
+
+    A fresh download may have another name, and a mapped task's files may move to other instances.
+    """
+    if not (files and (since := redone_since()) and (run := run_id())):
+        return {}
+    entries = warehouse.ledger(table).of_run(run)
+    by_hash = {entry.hash: entry for entry in entries if entry.loaded_at and entry.loaded_at < since}
+    sizes = {entry.size for entry in by_hash.values()}
+    return {
+        file: entry for file in files if file.entry.size in sizes and (entry := by_hash.get(digest(file)))
+    }
 
 
 def standing(warehouse: Warehouse, table: Table, entries: list[LedgerEntry]) -> list[LedgerEntry]:

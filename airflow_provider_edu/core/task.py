@@ -63,6 +63,15 @@ def last_clearing() -> tuple[int, datetime | None]:
     return max(context["ti"].max_tries - (context["task"].retries or 0), 0), context["dag_run"].start_date
 
 
+def redone_since() -> datetime | None:
+    """Return the time before which the run's work may be done again by the current try, if there is one."""
+    if not (context := _context()):
+        return None
+    # A mapped task may gain instances when its run is cleared, and those are at their first try.
+    started: datetime | None = context["ti" if context["ti"].try_number > 1 else "dag_run"].start_date
+    return started
+
+
 def _context() -> Mapping[str, Any]:
     try:
         return get_current_context()

@@ -330,7 +330,12 @@ class TestMerge:
 
     def test_text_picks_the_newest_only_if_it_sorts_right(self, warehouse):
         newest = Merge(["k"], newest_by="day")
-        for days in (["9/30/2026", "10/15/2026"], ["12/31/2026", "01/02/2027"], ["9", "10"]):
+        for days in (
+            ["9/30/2026", "10/15/2026"],
+            ["12/31/2026", "01/02/2027"],
+            ["12152026", "01042027"],
+            ["9", "10"],
+        ):
             with pytest.raises(CheckError, match="compare day as text"):
                 warehouse.write(T, rows(k=[1, 1], day=days), newest)
         warehouse.write(T, rows(k=[1, 1], day=["2026-09-30", "2026-10-15 06:00"]), newest)

@@ -34,17 +34,18 @@ delete() >> add(output_table=target)
 }
 
 
-def again(run, *task_ids, clear=True):
+def again(run, *task_ids, clear=True, map_index=-1):
     """Clear some tasks as the UI does, or else retry them. Return the last one's state."""
     for task_id in task_ids:
         with create_session() as session:
-            ti = run.dag_run.get_task_instance(task_id, session=session)
+            ti = run.dag_run.get_task_instance(task_id, session=session, map_index=map_index)
             if clear:
                 clear_task_instances([ti], session, dag_run_state=False)
             else:
                 ti.try_number += 1
-        _run_task(ti=run.dag_run.get_task_instance(task_id), task=run.dag.get_task(task_id))
-    return run.task_states[task_ids[-1]]
+        ti = run.dag_run.get_task_instance(task_id, map_index=map_index)
+        _run_task(ti=ti, task=run.dag.get_task(task_id))
+    return run.task_states.get(task_ids[-1])
 
 
 @pytest.fixture
@@ -185,3 +186,74 @@ def test_a_retry_of_a_function_whose_rows_differ_fails_until_it_is_cleared(run_t
     assert again(run, "add", clear=False) == "failed"
     assert again(run, "add") == "success"
     assert_loaded(duck_db, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [("later.csv", "monday,1\nmonday,2\n"), ("day.csv", "monday,2\nmonday,1\n")]
+)
+def test_a_fresh_download_with_another_name_or_order_adds_nothing(run_tasks, duck_db, day, name, rows):
+    duck_db(TABLE)
+    run = run_tasks(DELETE + APPENDS["load_file"], conn=duck_db.conn_id, path=f"{day.parent}/*.csv")
+    day.unlink()
+    day.with_name(name).write_text(f"day,n\n{rows}")
+    for task_ids in (["add"], ["delete", "add"]):
+        assert again(run, *task_ids) == "success"
+        assert_loaded(duck_db, 1, 2)
+
+
+def test_a_retry_of_a_function_that_loads_from_a_temporary_folder(run_tasks, duck_db, day):
+    duck_db(TABLE)
+    code = OWN_CODE.replace("File(path)", "File(shutil.copy(path, f'{path}.{ti.try_number}'))")
+    run = run_tasks(f"import shutil{code}", conn=duck_db.conn_id, path=str(day), deleted="no day")
+    assert again(run, "add", clear=False) == "success"
+    assert_loaded(duck_db, 1, 2)
+
+
+def test_a_file_that_moves_to_another_mapped_instance_is_not_doubled(run_tasks, duck_db, day):
+    duck_db(TABLE)
+    mapped = """
+aql.LoadFileOperator.partial(task_id="add", output_table=Table("scores", conn), if_exists="append").expand(
+    input_file=[File(folder + "/0/"), File(folder + "/1/")]
+)
+"""
+
+    def deliver(*numbers):
+        for index, n in enumerate(numbers):
+            (day.parent / str(index)).mkdir(exist_ok=True)
+            for old in (day.parent / str(index)).iterdir():
+                old.unlink()
+            (day.parent / str(index) / f"{n}.csv").write_text(f"day,n\nmonday,{n}\n")
+
+    deliver(2, 3)
+    run = run_tasks(mapped, conn=duck_db.conn_id, folder=str(day.parent))
+    deliver(1, 2)
+    for index in (0, 1):
+        again(run, "add", map_index=index)
+    assert set(run.task_states.values()) == {"success"}
+    assert_loaded(duck_db, 1, 2, 3)
+
+
+def test_another_night_s_rows_do_not_pass_for_tonight_s(run_tasks, any_db):
+    any_db("""
+        CREATE TABLE roster (n INTEGER); INSERT INTO roster VALUES (1);
+        CREATE TABLE scores (n INTEGER, day DATE DEFAULT CURRENT_DATE);
+        INSERT INTO scores VALUES (1, DATE '2020-01-01')
+    """)
+    append = """
+aql.append(source_table=Table("roster", conn), target_table=Table("scores"), columns=["n"], task_id="add")
+"""
+    run = run_tasks(append, conn=any_db.conn_id)
+    assert (again(run, "add"), len(any_db.rows("scores"))) == ("success", 2)
+
+    any_db("DELETE FROM scores WHERE day > DATE '2020-01-01'")
+    assert again(run, "add") == "failed"
+    any_db("DELETE FROM _edu_ledger")
+    assert (again(run, "add"), len(any_db.rows("scores"))) == ("success", 2)
+
+
+def test_a_cleared_task_whose_files_are_gone_fails(run_tasks, duck_db, day):
+    duck_db(TABLE)
+    append = APPENDS["load_file"].replace("if_exists", "delete_source=True, if_exists")
+    run = run_tasks(DELETE + append, conn=duck_db.conn_id, path=str(day))
+    assert again(run, "add", clear=False) == "success"
+    assert again(run, "delete", "add") == "failed"

@@ -193,6 +193,12 @@ def _refuse_second_header(header: Row, first: Row, rest: Sequence[Row]) -> None:
         return
     is_units = all(cell in ("", "-") or _UNIT.fullmatch(cell) for cell in first.cells)
     has_more_names = len(set(first.cells) - {""}) == first.filled > len(set(header.cells) - {""})
+    # A label that is merged over several columns leaves the header blank above all but the first.
+    has_more_names = has_more_names or any(
+        header.cell(index - 1) and first.cell(index) and not header.cell(index)
+        for index in _value_columns(header, rest)
+        if index
+    )
     if is_units and any(map(_UNIT.fullmatch, above_values)):
         problem = "this looks like a row of units; set skip_rows=1 to leave it out"
     elif has_more_names and not all(map(_NO_NUMBER.fullmatch, above_values)):

@@ -5,8 +5,9 @@ Values are kept as the text that was written, so that no parser's idea of a numb
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice, repeat
 
 import msgspec
 import numpy as np
@@ -20,6 +21,7 @@ from airflow_provider_edu.core.records.json_text import one_line
 from airflow_provider_edu.core.records.limits import MAX_COLUMNS, MAX_JSON_DEPTH, MAX_LINE_BYTES
 from airflow_provider_edu.core.records.parts import Part, filetype_of
 from airflow_provider_edu.core.records.request import Request
+from airflow_provider_edu.exceptions import listing
 from airflow_provider_edu.model import FileType
 
 Object = dict[str, msgspec.Raw]
@@ -29,6 +31,7 @@ _decode_lines = msgspec.json.Decoder(Object).decode_lines
 _encode_lines = msgspec.json.Encoder().encode_lines
 _STRUCTURE = strings.byte_set(b'"{}[]')
 _SPANS_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
+_RECORDS = re.compile(rb"\[\s*[{\]]")
 _TOO_DEEP = f"it is nested over {MAX_JSON_DEPTH} levels deep, which is the limit"
 _MOST_CELLS = 2_000_000
 
@@ -41,9 +44,41 @@ def read_json(part: Part, request: Request) -> Iterator[Chunk]:
     by_lines = filetype_of(
         part.filename, request.options.filetype
     ) == FileType.NDJSON and not _SPANS_LINES.match(first)
-    for documents, lines in (_one_per_line if by_lines else _by_brackets)(part, pieces):
-        if len(lines):
-            yield from _chunks(part, request, documents, lines)
+    groups = (group for group in (_one_per_line if by_lines else _by_brackets)(part, pieces) if len(group[1]))
+    if key := request.options.record_key:
+        groups = _unwrapped(part, groups, key)
+    elif key is None and not (by_lines or request.whole_documents or first.lstrip()[:1] == b"["):
+        start = list(islice(groups, 2))
+        if [len(lines) for _, lines in start] == [1]:
+            _refuse_wrapper(part, *start[0])
+        groups = (group for group in chain(start, groups))
+    for documents, lines in groups:
+        yield from _chunks(part, request, documents, lines)
+
+
+def _refuse_wrapper(part: Part, documents: pa.Array, lines: np.ndarray) -> None:
+    """Refuse a lone object with an array of objects in it, as an API's answer is."""
+    with suppress(_Unreadable):
+        [members] = _objects(documents)
+        if keys := [key for key, value in members.items() if _RECORDS.match(memoryview(value))]:
+            advice = (
+                f"set record_key to {listing(list(map(repr, keys)))}, or to '' to read the object as one row"
+            )
+            raise part.error(f"the records may be in an array inside this object; {advice}", int(lines[0]))
+
+
+def _unwrapped(part: Part, groups: Iterator[Documents], key: str) -> Generator[Documents, None, None]:
+    """Yield the records in each document's array. They all get that document's line."""
+    for documents, lines in groups:
+        for index, line in enumerate(lines.tolist()):
+            try:
+                [members] = _objects(documents[index : index + 1])
+            except _Unreadable as unreadable:
+                raise part.error(str(unreadable), line) from None
+            if not _RECORDS.match(array := bytes(members.get(key, b""))):
+                raise part.error(f"record_key={key!r} names no array of objects", line)
+            for records, _ in _by_brackets(part, iter([array])):
+                yield records, np.full(len(records), line)
 
 
 def _one_per_line(part: Part, pieces: Iterator[bytes]) -> Iterator[Documents]:

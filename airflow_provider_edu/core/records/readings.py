@@ -147,21 +147,24 @@ class Number(Reading):
         self, arrow_type: pa.DataType, decimal: str | None, is_known: bool = False, is_asked_for: bool = False
     ) -> None:
         self.type, self.decimal, self.is_known = arrow_type, decimal, is_known
+        self.is_asked_for = is_asked_for
         self.pattern = _ANY_NUMBER if is_asked_for else _PLAIN + _EXPONENT
 
     def read(self, values: pa.Array, kind: Kind) -> pa.Array | None:
         if self.decimal and kind is not Kind.VALUES and (values := _ungrouped(values, self.decimal)) is None:
             return None
         if pa.types.is_integer(self.type):
-            return self._integers(values)
+            return self._integers(values, kind)
         if pa.types.is_decimal(self.type):
             return _decimals(values, self.type) if strings.all_match(values, self.pattern) else None
         return self._floats(values, kind)
 
-    def _integers(self, values: pa.Array) -> pa.Array | None:
+    def _integers(self, values: pa.Array, kind: Kind) -> pa.Array | None:
         if _are_plain_integers(values):
             return cast(values, self.type)
-        if self.is_known and strings.all_match(values, self.pattern):
+        # In a file's text, 12E3 is a code, and 1.23457E+11 an id that Excel has rounded.
+        pattern = self.pattern if self.is_asked_for or kind is Kind.VALUES else _PLAIN
+        if self.is_known and strings.all_match(values, pattern):
             whole = _decimals(values, pa.decimal128(38, 0))
             return None if whole is None else cast(whole, self.type)
         return None

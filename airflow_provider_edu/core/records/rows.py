@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -56,6 +56,10 @@ class Rows:
     def size(self) -> int | None:
         """The bytes of the files, if there are any."""
         return sum(file.entry.size or 0 for file in self.files) or None
+
+    def of(self, files: Iterable[LocalFile]) -> Rows:
+        """Return the rows of some of the files."""
+        return self.from_files(list(files), self.options, self.layout)
 
     @classmethod
     def from_files(cls, files: Sequence[LocalFile], options: File, layout: Layout | tuple[()] = ()) -> Rows:

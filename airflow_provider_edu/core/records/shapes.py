@@ -126,6 +126,7 @@ class Columns(Shape):
         self._columns: dict[str, GuessedColumn | GivenColumn] = {}
         self._first: tuple[Origin, list[str]] | None = None
         self._doubts: dict[str, Doubt] = {}
+        self._signed: dict[str, str] = {}
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -210,6 +211,11 @@ class Columns(Shape):
 
     def _compare(self, origin: Origin, names: list[str]) -> None:
         self._first = first, expected = self._first or (origin, names)
+        for label in names:
+            name, signed, _ = label.partition(" (")
+            if signed and (other := self._signed.setdefault(name, label)) != label:
+                problem = f"{label} would share a column with {other} of another file; load the two apart"
+                raise ReadError(problem, origin.name)
         if not self._may_differ and origin is not first and set(names) != set(expected):
             advice = "Narrow the path or member, or set add_columns=True to load them together."
             raise ColumnMismatchError(f"{origin.name} differs from {first.name}", expected, names, advice)

@@ -1,6 +1,7 @@
 """Tells a totals row at the end of a grid from a row of data."""
 
 import re
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +26,8 @@ def is_total(chunk: Chunk, row: int) -> bool:
     if len(chunk.columns) == 1:
         return False
     if is_value(label):  # Excel's AutoSum has no label.
-        return at > 0 and not strings.trimmed(chunk.columns[0][:row]).null_count and _has_sum(chunk, row)
+        lacks_key = at > 0 and not strings.trimmed(chunk.columns[0][:row]).null_count
+        return lacks_key and sum(sums := list(_sums(chunk, row))) * 2 > len(sums)
     if not (_TOTAL.fullmatch(label) or _MENTIONS_TOTAL.search(label)):
         return False
     above = chunk.columns[at][:row]
@@ -34,7 +36,7 @@ def is_total(chunk: Chunk, row: int) -> bool:
         return label.lower().startswith("grand total") and label not in above.to_pylist()
     if _TOTAL.fullmatch(label):
         return True
-    return is_value((above[0].as_py() or "").strip()) or _has_sum(chunk, row)
+    return is_value((above[0].as_py() or "").strip()) or any(_sums(chunk, row))
 
 
 def label_of(chunk: Chunk, row: int) -> tuple[int, str]:
@@ -43,14 +45,12 @@ def label_of(chunk: Chunk, row: int) -> tuple[int, str]:
     return next(((at, cell) for at, cell in enumerate(cells) if cell), (0, ""))
 
 
-def _has_sum(chunk: Chunk, row: int) -> bool:
-    """Tell whether a cell is the sum of the numbers above it, or no less if only a file's end is at hand."""
+def _sums(chunk: Chunk, row: int) -> Iterator[bool]:
+    """Tell of each number whether it is the sum of those above it, or no less at a long file's end."""
     is_whole = chunk.lines[0] <= SAMPLE_ROWS
     for column in chunk.columns:
         if re.fullmatch(_NUMBER, cell := re.sub(_DECORATION, "", column[row].as_py() or "")):
             above = pc.replace_substring_regex(column[:row], _DECORATION, "")
             numbers = above.filter(strings.matches(above, _NUMBER)).cast(pa.float64()).to_numpy()
             rest = float(cell) - numbers.sum()
-            if (numbers > 0).sum() > 1 and rest > -0.005 and (rest < 0.005 or not is_whole):
-                return True
-    return False
+            yield bool((numbers > 0).sum() > 1 and rest > -0.005 and (rest < 0.005 or not is_whole))

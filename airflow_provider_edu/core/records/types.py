@@ -88,7 +88,10 @@ def as_text(values: pa.Array) -> pa.Array:
         return _each(values, lambda value: base64.b64encode(value).decode())
     if pa.types.is_interval(arrow_type):
         return _each(values, _interval_as_text)
-    if isinstance(arrow_type, pa.BaseExtensionType) or pa.types.is_duration(arrow_type):
+    if pa.types.is_duration(arrow_type):
+        tick = 1000 ** ["ns", "us", "ms", "s"].index(arrow_type.unit)
+        return _each(values.view(pa.int64()), lambda ticks: _interval_as_text((0, 0, ticks * tick)))
+    if isinstance(arrow_type, pa.BaseExtensionType):
         return _each(values, str)
     if pa.types.is_timestamp(arrow_type):
         return _timestamps_as_text(values)
@@ -105,16 +108,15 @@ def _timestamps_as_text(values: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(text, "Z", "") if values.type.tz else text
 
 
-def _interval_as_text(interval: pa.MonthDayNano) -> str:
+def _interval_as_text(interval: tuple[int, int, int]) -> str:
     """Spell an interval as PostgreSQL and DuckDB read it."""
-    seconds, fraction = divmod(abs(interval.nanoseconds), 10**9)
+    *calendar, nanoseconds = interval
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
     clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{fraction:09}".rstrip(
         "0"
     ).rstrip(".")
-    parts = [f"{count} {unit}" for count, unit in zip(interval[:2], ("months", "days"), strict=True) if count]
-    return " ".join(
-        [*parts, "-" * (interval.nanoseconds < 0) + clock] if interval.nanoseconds or not parts else parts
-    )
+    parts = [f"{count} {unit}" for count, unit in zip(calendar, ("months", "days"), strict=True) if count]
+    return " ".join([*parts, "-" * (nanoseconds < 0) + clock] if nanoseconds or not parts else parts)
 
 
 def _each(values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:

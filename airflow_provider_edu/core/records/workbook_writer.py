@@ -75,7 +75,7 @@ class _Sheet:
             numbers = Number(pa.float64(), None, is_known=True).read(text, Kind.UNKNOWN)
             if numbers is not None:
                 return self._sheet.write_number, numbers
-        is_date = pa.types.is_date(column.type)
+        is_date = pa.types.is_date(column.type) and longest == len("2000-01-01")
         is_whole_seconds = pa.types.is_timestamp(column.type) and longest == len("2000-01-01 00:00:00")
         if (is_date or is_whole_seconds) and (pc.min(text).as_py() or "") >= _FIRST_DAY.isoformat():
             return partial(

@@ -15,11 +15,11 @@ from airflow_provider_edu.core.records.limits import (
     MAX_WORKBOOK_BYTES,
 )
 from airflow_provider_edu.core.records.parts import Part, check_growth
+from airflow_provider_edu.exceptions import ReadError
 
 TOO_MANY_CELLS = f"a sheet spans over {MAX_SHEET_CELLS:,} cells, which is the limit"
 _TOO_LARGE = f"the workbook unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB, which is the limit"
 _TOO_MUCH_TEXT = f"a sheet has over {MAX_REPEATED_TEXT_BYTES >> 30} GB of long text, which is the limit"
-_NO_RESULT = "cell {} has a formula that was never calculated; open the workbook in Excel and save it"
 
 _SHARED_STRINGS = "xl/sharedStrings.xml"
 _LONG_STRING = 1000
@@ -27,11 +27,7 @@ _SHARED_CELL = re.compile(rb't="s"[^>]*><v>(\d+)')
 _ERROR_CELL = re.compile(
     rb'<c (?=[^>]*\bt="e")[^>]*\br="([A-Z]+)(\d+)"[^>]*>(?:<f[^>]*/>|<f.*?</f>)?<v>([^<]*)'
 )
-# Excel saves an empty result as text. No result at all is from a program that doesn't calculate.
-_BARE_FORMULA = re.compile(
-    rb'<c (?![^>]*\bt="str")[^>]*\br="([A-Z]+)(\d+)"[^>]*>'
-    rb"<f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>"
-)
+_FORMULA = re.compile(rb"<c ([^>]*)><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v>([^<]*))?")
 _EXTENT = re.compile(rb'<dimension ref="(?:[A-Z]+\d+:)?([A-Z]+)(\d+)"')
 
 
@@ -66,9 +62,12 @@ def survey(path: Path, sheet_file: str, part: Part) -> dict[int, dict[int, str]]
     found: dict[int, dict[int, str]] = defaultdict(dict)
     with zipfile.ZipFile(path) as archive:
         long_strings, repeated_bytes = _long_strings(archive), 0
+        first_formula, has_results = b"", False
         for rows in _pieces(archive, sheet_file, b"</row>"):
-            if b"<f" in rows and (bare := _BARE_FORMULA.search(rows)):
-                raise part.error(_NO_RESULT.format((bare[1] + bare[2]).decode()), int(bare[2]))
+            for cell, result in _FORMULA.findall(rows) if b"<f" in rows else ():
+                if not result and b't="str"' not in cell:  # Excel saves an empty result as text.
+                    raise _not_calculated(cell, part)
+                first_formula, has_results = first_formula or cell, has_results or result != b"0"
             if b't="e"' in rows:
                 for column, row, error in _ERROR_CELL.findall(rows):
                     found[int(row)][_column_number(column)] = html.unescape(error.decode())
@@ -77,7 +76,18 @@ def survey(path: Path, sheet_file: str, part: Part) -> dict[int, dict[int, str]]
                 repeated_bytes += sum(long_strings.get(index, 0) for index in _SHARED_CELL.findall(rows))
                 if repeated_bytes > MAX_REPEATED_TEXT_BYTES:
                     raise part.error(_TOO_MUCH_TEXT)
+        # Some programs give every formula the result 0, and leave the rest to Excel.
+        if first_formula and not has_results and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml"):
+            raise _not_calculated(first_formula, part)
     return found
+
+
+def _not_calculated(attributes: bytes, part: Part) -> ReadError:
+    place = re.search(rb'\br="([A-Z]+(\d+))"', attributes)
+    cell, row = (f"cell {place[1].decode()}", int(place[2])) if place else ("a cell", None)
+    return part.error(
+        f"{cell} has a formula that was never calculated; open the file in Excel and save it", row
+    )
 
 
 def _long_strings(archive: zipfile.ZipFile) -> dict[bytes, int]:

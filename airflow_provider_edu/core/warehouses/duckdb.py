@@ -47,6 +47,7 @@ _BATCH_CELLS = 1_000_000
 _INSERT_BYTES = 32 << 20
 _ROW_GROUP = 122_880
 _STREAMING_MB = 160
+_STANDARD_TYPES = {"TIMESTAMP_S": "TIMESTAMP(0)", "TIMESTAMP_MS": "TIMESTAMP(3)"}
 _DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)]
 _SQLSTATES: dict[type, str] = {
     duckdb.ConversionException: "22000",
@@ -196,7 +197,8 @@ class DuckDB(Warehouse):
             f"SELECT 1 FROM duckdb_tables() WHERE {self._is(table)} UNION ALL "
             f"SELECT 1 FROM duckdb_views() WHERE {self._is(table, 'view_name')}"
         )
-        return [row[:2] for row in self.rows(f"DESCRIBE {self.identifier(table)}")] if found else []
+        described = self.rows(f"DESCRIBE {self.identifier(table)}") if found else []
+        return [(name, _STANDARD_TYPES.get(kind, kind)) for name, kind, *_ in described]
 
     def _has_schema(self, metadata: Metadata) -> bool:
         return bool(self.count(f"duckdb_schemas() WHERE {self._in_schema(metadata)}"))

@@ -104,6 +104,10 @@ class Ledger:
         first = self.warehouse.syntax.literal(load_id.partition("#")[0])
         return self._entries(f"{self._where()} AND SPLIT_PART(load_id, '#', 1) = {first}")
 
+    def of_run(self, run_id: str) -> list[LedgerEntry]:
+        """Return the entries of a DAG run, but for its feeds'."""
+        return self._entries(f"{self._where(run_id=run_id)} AND feed IS NULL")
+
     def history(self, feed: str | None = None, scope: Mapping[str, Any] | None = None) -> list[LedgerEntry]:
         """Return every entry, oldest first, or those of one feed or scope."""
         return self._entries(self._where(feed=feed, scope=_scope_text(scope)))
@@ -157,9 +161,12 @@ class Ledger:
                 warehouse.run(f"INSERT INTO {into} VALUES {', '.join(rows[start : start + step])}")
 
     def remove(self, entries: Sequence[LedgerEntry]) -> None:
-        """Remove the loads that these entries belong to."""
+        """Remove entries, as part of the transaction that loads their rows again."""
         for load_id in {entry.load_id for entry in entries}:
-            self.warehouse.run(f"DELETE FROM {self._where(load_id=load_id)}")
+            paths = self.warehouse.syntax.literal([e.path or "" for e in entries if e.load_id == load_id])
+            self.warehouse.run(
+                f"DELETE FROM {self._where(load_id=load_id)} AND COALESCE(path, '') IN {paths}"
+            )
 
     def has_entries(self) -> bool:
         """Tell whether the table has entries that this login could remove. The ledger may be another's."""

@@ -64,12 +64,13 @@ class Merger:
         values = f"SELECT {self.newest} AS v FROM {self.source}"
         if str(self.mode.newest_by).lower() in self.warehouse.columns_of(self.write.table):
             values += f" UNION ALL SELECT {self.newest} FROM {self.write.target}"
-        [(not_iso, separated, shortest, longest)] = self.warehouse.rows(
+        [(not_iso, separated, year_not_last, shortest, longest)] = self.warehouse.rows(
             "SELECT COUNT(CASE WHEN v NOT LIKE '19__-__%' AND v NOT LIKE '20__-__%' THEN 1 END), "
-            "COUNT(CASE WHEN TRANSLATE(v, '/.- ', '') <> v THEN 1 END), MIN(LENGTH(v)), MAX(LENGTH(v)) "
-            f"FROM ({values}) AS n"
+            "COUNT(CASE WHEN TRANSLATE(v, '/.- ', '') <> v THEN 1 END), "
+            "COUNT(CASE WHEN v NOT LIKE '____19__' AND v NOT LIKE '____20__' THEN 1 END), "
+            f"MIN(LENGTH(v)), MAX(LENGTH(v)) FROM ({values}) AS n"
         )
-        if not_iso and (separated or shortest != longest):
+        if not_iso and (separated or not year_not_last or shortest != longest):
             raise CheckError(
                 f"newest_by would compare {self.mode.newest_by} as text, which sorts 9/30 after 10/15. "
                 f"Give it a type, in the source and in {self.write.table}"

@@ -2,38 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from airflow_provider_edu.core.warehouses.columns import JSON, StoredColumn
-from airflow_provider_edu.core.warehouses.ledger import AlreadyLoaded
-from airflow_provider_edu.exceptions import CheckError
+from airflow_provider_edu.core.warehouses.ledger import LEDGER_NAME, AlreadyLoaded, LedgerEntry
+from airflow_provider_edu.exceptions import CheckError, listing
 from airflow_provider_edu.model import Table
 
 if TYPE_CHECKING:
     from airflow_provider_edu.core.warehouses.base import Warehouse
 
 
-def refuse_present(warehouse: Warehouse, table: Table, rows: str, columns: Iterable[StoredColumn]) -> None:
+def refuse_present(
+    warehouse: Warehouse, table: Table, rows: str, keys: Collection[str], entries: Sequence[LedgerEntry]
+) -> None:
     """
     Raise unless the table has none of some rows.
 
     :param rows: A FROM clause, whose columns have the table's names and types.
-    :param columns: The columns to compare.
+    :param keys: The columns that the rows fill, in lower case.
+    :param entries: What the ledger has of the try that may have added them.
     :raises AlreadyLoaded: If it has them all.
     """
-    values = ", ".join(f"{_comparable(warehouse, column)} AS {column.sql}" for column in columns)
+    columns, syntax = warehouse.columns_of(table), warehouse.syntax
+    if not (shared := [column for key, column in columns.items() if key in keys]):
+        return
+    values = ", ".join(f"{_comparable(warehouse, column)} AS {column.sql}" for column in shared)
     wanted = f"SELECT DISTINCT {values} FROM {rows}"
-    missing = warehouse.count(f"({wanted} EXCEPT SELECT {values} FROM {warehouse.identifier(table)}) AS m")
-    if not missing:
+
+    def missing(conditions: Sequence[str]) -> int:
+        held = (
+            f"SELECT {values} FROM {warehouse.identifier(table)} WHERE {' AND '.join(['1 = 1', *conditions])}"
+        )
+        return warehouse.count(f"({wanted} EXCEPT {held}) AS m")
+
+    # A date that the table fills in by itself may be all that tells these rows from another night's.
+    days = ", ".join({f"CAST({syntax.literal(entry.loaded_at)} AS DATE)" for entry in entries})
+    is_of_that_try = [
+        f"({column.sql} IS NULL OR CAST({column.sql} AS DATE) IN ({days}))"
+        for key, column in columns.items()
+        if key not in keys and (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type))
+    ]
+    if not (lacking := missing(is_of_that_try)):
         raise AlreadyLoaded(f"{table} has these rows already")
-    if present := warehouse.count(f"({wanted}) AS w") - missing:
+    lacking = missing([]) if is_of_that_try else lacking
+    if present := warehouse.count(f"({wanted}) AS w") - lacking:
         raise CheckError(
-            f"An earlier try of this task has added rows to {table}. Of the rows that it has now, the "
-            f"table holds {present:,} and lacks {missing:,}. To load them, delete the earlier rows and clear "
-            "the task. To keep the table as it is, mark the task as a success"
+            f"An earlier try has added rows to {table}. Of the rows that this try has, the table holds "
+            f"{present:,}, perhaps from other loads, and lacks {lacking:,}. To keep it as it is, mark the "
+            "task as a success. To add them all, delete the earlier rows, or else the entries of "
+            f"{LEDGER_NAME} with load_id {listing(sorted({e.load_id for e in entries}))}, and clear the task"
         )
 
 

@@ -132,7 +132,24 @@ def send_as_parquet(rows: pa.RecordBatchReader, send: Callable[[str, bytes], T])
 def tuples(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
     """Yield the rows of a small result as Python's values."""
     for batch in batches:
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        yield from zip(*map(python_values, batch.columns, batch.schema.names), strict=True)
+
+
+def python_values(column: pa.Array | pa.ChunkedArray, name: str) -> list[Any]:
+    """Return a column as Python's values. A 32-bit 99.9 stays 99.9."""
+    if column.type == pa.float32():
+        column = column.cast(pa.string()).cast(pa.float64())
+    check_years(column, name)
+    return list(column.to_pylist())
+
+
+def check_years(column: pa.Array | pa.ChunkedArray, name: str) -> None:
+    """Refuse dates that a warehouse has and Python doesn't."""
+    if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+        try:
+            pc.min_max(column).as_py()
+        except (OverflowError, ValueError):
+            raise WarehouseError(f"Column {name!r} has a year outside 1 to 9999. Cast it to text") from None
 
 
 def holds(arrow_type: pa.DataType, array: pa.Array) -> bool:

@@ -203,10 +203,9 @@ class Write:
     def _publish(self, stage: Stage, existing: Columns) -> None:
         """Check the staged rows, shape the table, and then change its rows in one transaction."""
         warehouse, mode = self.warehouse, self.mode
-        shared = [existing[key] for key in stage.columns if key in existing]
-        if self.redoes and shared and not is_repeatable(mode):
+        if self.redoes and not is_repeatable(mode):
             rows = f"({converted(warehouse, stage, stage.columns | existing)}) AS s"
-            refuse_present(warehouse, self.table, rows, shared)
+            refuse_present(warehouse, self.table, rows, stage.columns, self.redoes)
         entries = self._approve(stage.count, self._count_replaced(existing))
         if isinstance(mode, Replace):
             self._replace(stage, existing, entries)

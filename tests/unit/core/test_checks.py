@@ -78,3 +78,10 @@ def test_checks_on_a_frame():
 def test_a_check_that_cant_work_is_refused(mapping, words):
     with pytest.raises(ConfigurationError, match=words):
         check_columns(ROWS, mapping)
+
+
+def test_a_32_bit_float_meets_the_bound_that_it_is_spelled_as():
+    rates = pa.table({"v": pa.array([99.9], pa.float32())})
+    check_columns(rates, {"v": {"max": {"leq_to": 99.9}}})
+    with pytest.raises(CheckError, match="max of v"):
+        check_columns(rates, {"v": {"max": {"less_than": 99.9}}})

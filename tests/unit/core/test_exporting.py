@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from airflow_provider_edu import File, Query, Table
 from airflow_provider_edu.core import export, load, read
+from airflow_provider_edu.core.frames import to_frame
+from airflow_provider_edu.core.warehouses.streams import tuples
 from airflow_provider_edu.exceptions import (
     AlreadyExistsError,
     CheckError,
@@ -155,3 +157,11 @@ def test_a_time_that_no_calendar_has_is_refused(request, tmp_path, kind, value):
     query = Query(f"SELECT {value} AS until", request.getfixturevalue(f"{kind}_conn"))
     with pytest.raises(WarehouseError, match="'until' has an infinite date or time"):
         export(query, File(tmp_path / "a.csv"))
+
+
+def test_a_mistyped_year_is_exported_as_it_is_and_named_where_python_lacks_it(duckdb_conn, tmp_path):
+    query = Query("SELECT DATE '20270-01-01' AS born", duckdb_conn)
+    assert read(export(query, File(tmp_path / "a.xlsx"))).read_all()["born"].to_pylist() == ["20270-01-01"]
+    for convert in (lambda rows: to_frame(rows, "pandas"), lambda rows: list(tuples(rows.to_batches()))):
+        with pytest.raises(WarehouseError, match="'born' has a year outside"):
+            convert(read(query).read_all())

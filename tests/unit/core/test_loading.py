@@ -1,13 +1,14 @@
 import csv
 import json
 import os
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pytest
 
 from airflow_provider_edu import Column, File, Query, Table
 from airflow_provider_edu.core import LoadResult, load, read
+from airflow_provider_edu.core.frames import to_frame
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.exceptions import (
     CheckError,
@@ -300,6 +301,37 @@ def test_in_a_task_a_retry_repeats_no_append(run_dag, saved, duckdb_conn):
 
 def test_a_count_and_a_percentage_in_two_files_are_not_one_column(saved, tmp_path, duckdb_conn):
     saved("id,% Met\n1,50\n", "a.csv")
-    saved("id,# Met\n2,10\n", "b.csv")
+    saved("id,Met\n2,10\n", "b.csv")
     with pytest.raises(CheckError, match=r"gone \(met \(%\)\)"):
         load(File(f"{tmp_path}/*.csv"), Table("t", duckdb_conn))
+
+
+def test_a_percentage_never_fills_the_column_of_a_count(saved, tmp_path, duckdb_conn):
+    saved("School,# Met,% Met\nN,40,80\n", "a.csv")
+    saved("School,% Met\nS,70\n", "b.csv")
+    with pytest.raises(ReadError, match="would share a column"):
+        load(File(f"{tmp_path}/*.csv"), Table("t", duckdb_conn), add_columns=True)
+
+
+@pytest.mark.parametrize(
+    ("sql_type", "value"),
+    [("TIMESTAMP(0)", "2027-01-01 23:59:59.7"), ("INTEGER", "12E3"), ("BIGINT", "1.23457E+11")],
+)
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_an_append_neither_rounds_a_time_nor_expands_a_code(request, saved, kind, sql_type, value):
+    table = Table("t", request.getfixturevalue(f"{kind}_conn"))
+    execute(table, f"CREATE TABLE t (v {sql_type})")
+    with pytest.raises((CheckError, ReadError), match="would change"):
+        load(saved(f"v\n{value}\n"), table, if_exists="append")
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_a_duration_of_over_a_day_fits_an_interval(request, kind):
+    table, spans = (
+        Table("t", request.getfixturevalue(f"{kind}_conn")),
+        [timedelta(hours=26), timedelta(seconds=-1.5)],
+    )
+    execute(table, "CREATE TABLE t (v INTERVAL)")
+    load(pa.table({"v": [*spans, None]}), table, if_exists="append")
+    assert to_frame(read(table).read_all(), "polars")["v"].to_list() == [*spans, None]
+    assert to_frame(read(table).read_all(), "pandas")["v"].max() == spans[0]

@@ -161,6 +161,7 @@ def test_rows_that_only_look_odd_are_data(columns_of, text, expected):
         "school,n\nLincoln,10\nElm,1\nTotal Learning Academy,5\n",
         "school,9/1/2026,9/2/2026\nA,1,2\nB,3,4\nC,5,6\n",
         "id,n\n1,10\n2,20\n,25\n",
+        "id,local_id,absences\n11,501,1\n12,502,1\n,504,2\n",
         "level,n\nLow,1\nHigh,2\nAverage,3\n",
         "name,504\nAl,0\nBo,1\nCy,0\n",
         "name,1.1,1.2,2.1\nAl,1,2,3\nBo,2,3,4\nCy,1,1,1\n",

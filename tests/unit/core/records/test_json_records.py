@@ -98,3 +98,17 @@ def test_agrees_with_the_standard_library(saved, records, is_ascii):
     file = saved(json.dumps(records, ensure_ascii=is_ascii), "a.json", types={"t": "text"})
 
     assert read(file).read_all().to_pylist() == records
+
+
+def test_an_api_s_wrapper_is_not_taken_for_one_row(columns_of):
+    page = '{"count": 2, "students": [{"id": "007"}, {"id": "008", "n": 1.5}]}'
+    for text in (page, '{"students": []}'):
+        with pytest.raises(ReadError, match="set record_key to 'students'"):
+            columns_of(text, "a.json")
+    with pytest.raises(ReadError, match="'count' names no array"):
+        columns_of(page, "a.json", record_key="count")
+
+    assert columns_of(page, "a.json", record_key="students") == {"id": ["007", "008"], "n": [None, 1.5]}
+    assert columns_of(f"{page}\n{page}", "a.jsonl", record_key="students")["id"] == ["007", "008"] * 2
+    assert columns_of(page, "a.json", record_key="")["count"] == [2]
+    assert columns_of(f"[{page}]", "a.json")["count"] == [2]

@@ -94,10 +94,21 @@ def test_a_formula_that_was_never_calculated_is_not_read_as_empty(columns_of):
     with pytest.raises(ReadError, match="cell B2 has a formula"):
         columns_of(xlsx(Data=[["n", "twice"], [1, "=A2*2"]]), "a.xlsx")
 
-    stream = io.BytesIO()
-    with xlsxwriter.Workbook(stream) as workbook:
-        sheet = workbook.add_worksheet()
-        sheet.write_row(0, 0, ["n", "twice"])
-        sheet.write(1, 0, 1)
-        sheet.write_formula(1, 1, "=A2*2", None, 2)
-    assert columns_of(stream.getvalue(), "a.xlsx") == {"n": [1], "twice": [2]}
+    def with_result(*result):
+        stream = io.BytesIO()
+        with xlsxwriter.Workbook(stream) as workbook:
+            sheet = workbook.add_worksheet()
+            sheet.write_row(0, 0, ["n", "twice"])
+            sheet.write(1, 0, 1)
+            sheet.write_formula(1, 1, "=A2*2", None, *result)
+        return columns_of(stream.getvalue(), "a.xlsx")
+
+    assert with_result(2) == {"n": [1], "twice": [2]}
+    with pytest.raises(ReadError, match="cell B2 has a formula"):
+        with_result()
+
+
+def test_a_second_header_below_merged_labels_is_no_student(columns_of):
+    rows = [["Name", "Math", None, "ELA", None], [None, *["Fall", "Spring"] * 2], ["Al", 1, 2, 3, 4]]
+    with pytest.raises(ReadError, match="header_row"):
+        columns_of(xlsx(Data=rows), "a.xlsx")
