@@ -124,7 +124,9 @@ class File(_Reference):
             self.layout = [list(position) for position in self.layout]
 
     def __str__(self) -> str:
-        return str(self.path)
+        path = str(self.path)
+        # A signed address has its secret in the query.
+        return path.partition("?")[0] if path.lower().startswith(("http://", "https://")) else path
 
 
 @dataclass

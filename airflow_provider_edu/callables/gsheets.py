@@ -78,7 +78,7 @@ def parse_google_worksheet(worksheet: gspread.Worksheet, iter_records: bool = Tr
     from airflow_provider_edu.core.gsheets.reading import worksheet_rows
     from airflow_provider_edu.core.reading import read
 
-    batches = read(worksheet_rows(worksheet, header_row=1), raw=True)
+    batches = read(worksheet_rows(worksheet, header_row=1, skip_footer=None), raw=True)
     records = (record for batch in batches for record in batch.to_pylist())
     return {
         "spreadsheet_id": worksheet.spreadsheet.id,

@@ -45,7 +45,7 @@ def serialize_json_records_to_disk(
         (_with_metadata(record, metadata_dict) for record in json_records) if metadata_dict else json_records
     )
     records = iter(map(record_to_snake_case, records) if to_snake_case else records)
-    encode = msgspec.json.Encoder(decimal_format="number").encode_lines
+    encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_plain).encode_lines
 
     def lines() -> Iterator[bytes]:
         if mode[0] == "a" and Path(output_path).exists():
@@ -60,6 +60,15 @@ def serialize_json_records_to_disk(
         log.info("Writing %s records to %s", f"{count:,}", output_path)
 
     write_file(File(output_path), lines(), overwrite=mode[0] != "x")
+
+
+def _plain(value: Any) -> Any:
+    """Unwrap the times of pendulum and pandas, and numpy's values."""
+    if method := getattr(value, "isoformat", None) or getattr(value, "tolist", None):
+        return method()
+    raise ConfigurationError(
+        f"A record has a {type(value).__name__}, which JSON can't hold. Convert it first"
+    )
 
 
 def _with_metadata(record: Mapping[str, Any], metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,6 +104,7 @@ def translate_csv_file_to_jsonl(
     from airflow_provider_edu.core.exporting import export_documents
     from airflow_provider_edu.core.files import check_deletable, open_files
     from airflow_provider_edu.core.reading import required
+    from airflow_provider_edu.core.task import is_retry
     from airflow_provider_edu.notifications.slack import SlackMatchSpecFailureNotifier, alert
 
     source = File(local_path, **{"encoding": encoding, **(file_options or {})})
@@ -110,7 +120,7 @@ def translate_csv_file_to_jsonl(
             for entry in found.without_clutter().entries
             if not (is_folder and is_output(found.relative(entry)))
         )
-        if delete_csv and not files.entries and (found.entries or Path(result).is_file()):
+        if delete_csv and not files.entries and is_retry() and (found.entries or Path(result).is_file()):
             return result  # An earlier try got as far as deleting the inputs.
         if not is_folder:
             required(files)

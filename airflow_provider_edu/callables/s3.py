@@ -30,6 +30,7 @@ def disk_to_s3(
     delete_local: bool = False,
     expected_col_names: Sequence[str] | None = None,
     extra_dir_to_local: str | None = None,
+    file_options: Mapping[str, Any] | None = None,
     **context: Any,
 ) -> str:
     """
@@ -44,6 +45,7 @@ def disk_to_s3(
         have, in any case. Other files go to ``failed_files/<date>/<folder>/``, with an alert; the task then
         fails, and deletes nothing.
     :param extra_dir_to_local: A folder below ``local_path`` to upload instead.
+    :param file_options: How to read the files for that check, such as ``{"encoding": "cp1252"}``.
     """
     from airflow.providers.amazon.aws.hooks.s3 import S3Hook
 
@@ -61,10 +63,12 @@ def disk_to_s3(
         if not files.entries:
             raise AirflowSkipException(f"There is nothing to upload at {source}")
         keys = {files.relative(entry): os.path.relpath(entry.path, base) for entry in files.entries}
+        options: dict[str, Any] = {"skip_footer": None, **(file_options or {})}
         wrong = [
             files.relative(entry)
             for entry in files.entries
-            if expected_col_names and not _has_columns(entry.path, expected_col_names, source.name, context)
+            if expected_col_names
+            and not _has_columns(File(entry.path, **options), expected_col_names, source.name, context)
         ]
         keys |= {name: f"failed_files/{_day(context)}/{source.name}/{name}" for name in wrong}
         hook = S3Hook(s3_conn_id, extra_args={"ServerSideEncryption": "AES256"})
@@ -75,7 +79,9 @@ def disk_to_s3(
             alert(context, SlackS3UploadFailureNotifier, local_path=str(source), file_key=prefix, error=error)
             raise
     if wrong:
-        raise CheckError(f"These lack the expected columns: {listing([keys[name] for name in wrong])}")
+        raise CheckError(
+            f"These can't be read or lack the expected columns: {listing([keys[name] for name in wrong])}"
+        )
     return prefix
 
 
@@ -112,13 +118,14 @@ def delete_from_s3(s3_conn_id: str, s3_keys_to_delete: Sequence[str] | str | Non
         log.info("Deleted %d of %d files", len(files.delete()), len(keys))
 
 
-def _has_columns(path: str, expected: Sequence[str], kind: str, context: Mapping[str, Any]) -> bool:
+def _has_columns(file: File, expected: Sequence[str], kind: str, context: Mapping[str, Any]) -> bool:
     """Check a file's header, and alert if it is wrong."""
     from airflow_provider_edu.core import read
     from airflow_provider_edu.notifications import slack
 
+    path = file.path
     try:
-        with read(File(path), raw=True, normalize_sep=None) as reader:
+        with read(file, raw=True, normalize_sep=None) as reader:
             found = reader.schema.names
     except ReadError as error:
         log.error("%s", error)

@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_edu._addresses import s3_file, sharefile_file
 from airflow_provider_edu._flags import as_flag, as_path, as_time
-from airflow_provider_edu.exceptions import ConfigurationError, NotFoundError
+from airflow_provider_edu.exceptions import CheckError, ConfigurationError, NotFoundError
 from airflow_provider_edu.model import File
 from airflow_provider_edu.transfers._moving import download
 
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from airflow_provider_edu.core.stores.base import Entry
     from airflow_provider_edu.core.stores.sharefile import SharefileStore
     from airflow_provider_edu.hooks.sharefile import SharefileHook
+
+
+class FileCountError(CheckError, AirflowFailException):
+    """Fails the task without a retry, and is safe to show in Slack."""
 
 
 def list_sharefile_objects(sharefile_conn_id: str, remote_dir: str, **context: Any) -> list[str]:
@@ -137,20 +141,25 @@ def check_for_new_files(
     """
     Skip unless a folder or its subfolders have a new file.
 
+    Older versions that a task right after this one has left behind don't count.
+
     :param sharefile_conn_id: The ``sharefile`` connection.
     :param sharefile_path: The folder.
     :param num_expected_files: If there are files but not this many, the task fails without a retry.
     :param updated_after: A file uploaded at or after this time is new. Airflow's time zone is the default.
     """
     from airflow_provider_edu.core.files import open_files
+    from airflow_provider_edu.core.versions import without_leftovers
 
     since = as_time(updated_after, "updated_after")
     if not (num_expected_files is None or str(num_expected_files).isdecimal()):
         raise ConfigurationError(f"num_expected_files must be a whole number, not {num_expected_files!r}")
-    with open_files(sharefile_file(sharefile_path, sharefile_conn_id), or_folder=True) as files:
+    with open_files(sharefile_file(sharefile_path, sharefile_conn_id), or_folder=True) as found:
+        movers = context["task"].downstream_task_ids if "task" in context else ()
+        files = without_leftovers(found.without_clutter(), movers)
         count = len(files.entries)
         if count and num_expected_files is not None and count != int(num_expected_files):
-            raise AirflowFailException(f"{sharefile_path} has {count} files instead of {num_expected_files}")
+            raise FileCountError(f"{sharefile_path} has {count} files instead of {num_expected_files}")
         if not any(since is None or (entry.modified or since) >= since for entry in files.entries):
             raise AirflowSkipException(f"{sharefile_path} has no new files")
 

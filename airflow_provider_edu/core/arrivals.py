@@ -48,7 +48,9 @@ class Watch:
         """List the files that are there now."""
         asked = time.time()
         with open_files(self.file) as files:
-            found = {files.url(entry): entry for entry in files.entries if self._is_new(entry)}
+            found = {
+                files.url(entry): entry for entry in files.without_clutter().entries if self._is_new(entry)
+            }
         answered = time.time()
         marks = {url: _mark(entry) for url, entry in found.items()}
         self.first_seen = {mark: self.first_seen.get(mark, answered) for mark in marks.values()}

@@ -130,6 +130,10 @@ def _copy(
 ) -> CopyResult:
     if not store.can_list:
         raise ConfigurationError(f"{store.url(path)} can only be read")
+    if is_folder(path):
+        files = _outside(files, store, path)
+    elif move and not files.names_one_file:  # Tomorrow's file would take the place of today's.
+        raise ConfigurationError(f"A move from {files.address} needs a folder. End {store.url(path)} with /")
     if not files.entries:
         return CopyResult([])
     job = _Copy(files, target, store, path, rename)
@@ -139,6 +143,14 @@ def _copy(
             before_delete(result.files)
         delete_moved(job.files)
     return result
+
+
+def _outside(files: FileSet, store: Store, folder: str) -> FileSet:
+    """Leave out the files in a target that lies below the source, such as its archive."""
+    if len(folder) <= len(files.root):
+        return files
+    target = store.identity(folder)
+    return files.only(e for e in files.entries if files.store.identity(e.path[: len(folder)]) != target)
 
 
 class _Copy:

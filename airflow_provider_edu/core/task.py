@@ -50,6 +50,11 @@ def run_time(context: Mapping[str, Any]) -> datetime:
     return moment.astimezone(UTC)
 
 
+def is_retry() -> bool:
+    """Tell whether the current task has had an earlier try."""
+    return bool((context := _context()) and context["ti"].try_number > 1)
+
+
 def run_id() -> str | None:
     """Return the id of the current DAG run, or None outside a task."""
     return _context().get("run_id")

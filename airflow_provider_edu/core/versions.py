@@ -7,7 +7,7 @@ newer. Since a target may be emptied, or named for the run, a task also notes wh
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import compress
 
@@ -29,13 +29,13 @@ def without_superseded(files: FileSet, targets: FileSet, twins: Mapping[Entry, E
     """
     if not files.store.restores_old_versions:
         return files
-    moved = _Notes(files).times
+    notes = _Notes(files)
 
     def is_superseded(entry: Entry) -> bool:
         if not entry.modified:
             return False
-        if entry.path in moved:
-            return entry.modified < datetime.fromisoformat(moved[entry.path])
+        if entry.path in notes.times:
+            return notes.has_newer(entry)
         if not ((twin := twins.get(entry)) and (time := targets.store.origin_time(twin) or twin.modified)):
             return False
         # Many targets tell time in whole seconds. Equal content is what an earlier try left.
@@ -46,6 +46,12 @@ def without_superseded(files: FileSet, targets: FileSet, twins: Mapping[Entry, E
     for url in sorted(map(files.url, old)):
         log.warning("Leaving %s, which is older than what was moved to its target", url)
     return files.only(set(files.entries) - old)
+
+
+def without_leftovers(files: FileSet, task_ids: Iterable[str]) -> FileSet:
+    """Leave out the files that any of these tasks of the running DAG knows for older versions."""
+    moved = [_Notes(files, task_id) for task_id in task_ids]
+    return files.only(entry for entry in files.entries if not any(notes.has_newer(entry) for notes in moved))
 
 
 def delete_moved(files: FileSet) -> None:
@@ -62,12 +68,16 @@ def delete_moved(files: FileSet) -> None:
 
 
 class _Notes:
-    """The upload time of each version that the running task moved from a source, in any run."""
+    """The upload time of each version that a task, or else this one, moved from a source, in any run."""
 
-    def __init__(self, files: FileSet) -> None:
-        self.key = _variable_name(files) if files.store.restores_old_versions else ""
+    def __init__(self, files: FileSet, task_id: str | None = None) -> None:
+        self.key = _variable_name(files, task_id) if files.store.restores_old_versions else ""
         self.times: dict[str, str] = Variable.get(self.key, {}, deserialize_json=True) if self.key else {}
         self._description = f"Keeps older versions in {files.address} from being moved as new files"
+
+    def has_newer(self, entry: Entry) -> bool:
+        time = self.times.get(entry.path)
+        return bool(time and entry.modified and entry.modified < datetime.fromisoformat(time))
 
     def save(self, times: dict[str, str]) -> None:
         if times:
@@ -77,10 +87,10 @@ class _Notes:
         self.times = times
 
 
-def _variable_name(files: FileSet) -> str:
+def _variable_name(files: FileSet, task_id: str | None) -> str:
     try:
         ti = get_current_context()["ti"]
     except RuntimeError:
         return ""
-    owner = ascii((ti.dag_id, ti.task_id, files.file.conn_id, files.address))
+    owner = ascii((ti.dag_id, task_id or ti.task_id, files.file.conn_id, files.address))
     return f"edu_moved_{hashlib.sha256(owner.encode()).hexdigest()[:16]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -93,9 +94,20 @@ def _count(variable: str) -> int:
 class SwapSchemas(DbtRunOperationOperator):
     """Publishes the build with the project's ``swap_schemas`` macro."""
 
-    def __init__(self, *, run_task_id: str, **kwargs: Any) -> None:
+    def __init__(
+        self, *, run_task_id: str, is_refresh: Callable[[Any, Any], bool], variable: str, **kwargs: Any
+    ) -> None:
         super().__init__(op_name="swap_schemas", **kwargs)
-        self.run_task_id = run_task_id
+        self.run_task_id, self.is_refresh, self.variable = run_task_id, is_refresh, variable
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        """Swap, and note whether the next run, which builds on the other side, owes that a full refresh."""
+        if is_refresh := self.is_refresh(context["params"], context["dag_run"]):
+            Variable.set(self.variable, "true", "The spare schemas have missed a full refresh")
+        result = super().execute(context)
+        if not is_refresh and Variable.get(self.variable, None):
+            Variable.delete(self.variable)
+        return result
 
     def invoke(self, context: Context, artifacts: Path) -> DbtResult:
         from airflow_provider_edu.core.task import load_id
@@ -103,7 +115,8 @@ class SwapSchemas(DbtRunOperationOperator):
 
         # By this id the macro knows a repeat, which must not swap back, from a rebuild in the same run.
         build = context["ti"].xcom_pull(task_ids=self.run_task_id) or {}
-        self.env = {**(self.env or {}), "EDU_DBT_BUILD_ID": build.get("invocation_id") or load_id(context)}
+        build_id = build.get("invocation_id") or load_id(context)
+        self.env.value = {**(self.env.value or {}), "EDU_DBT_BUILD_ID": build_id}
         try:
             return super().invoke(context, artifacts)
         except DbtError as error:

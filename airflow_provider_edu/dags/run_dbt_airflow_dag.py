@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow.sdk import BaseOperator, Param, TaskGroup
+from airflow.sdk import BaseOperator, Param, TaskGroup, Variable
 
 from airflow_provider_edu._flags import as_flag
 from airflow_provider_edu.dags import _dbt_steps as steps
@@ -93,6 +93,15 @@ class RunDbtDag:
 
     def is_full_refresh(self, params: Mapping[str, Any], dag_run: Any) -> bool:
         """Decide, when a run's task starts, whether it is a full refresh."""
+        return self._asks_for_refresh(params, dag_run) or bool(
+            self.opt_swap and Variable.get(self._spare_variable, None)
+        )
+
+    @property
+    def _spare_variable(self) -> str:
+        return f"edu_spare_needs_refresh_{self.dag.dag_id}"
+
+    def _asks_for_refresh(self, params: Mapping[str, Any], dag_run: Any) -> bool:
         if self.full_refresh or as_flag(params["full_refresh"], "The param full_refresh"):
             return True
         return bool(
@@ -138,6 +147,8 @@ class RunDbtDag:
             steps.SwapSchemas,
             "swap",
             run_task_id=run.task_id,
+            is_refresh=self._asks_for_refresh,
+            variable=self._spare_variable,
             arguments={"dest_schema": self.opt_dest_schema},
             vars=self.run_vars,
         )

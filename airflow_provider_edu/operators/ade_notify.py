@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_edu.exceptions import ConfigurationError
+from airflow_provider_edu.model import File
 from airflow_provider_edu.operators.text import TextOperator
 
 if TYPE_CHECKING:
@@ -26,6 +27,17 @@ def flattened(values: Any) -> list[Any]:
             "A template turned a task's result into text. Pass the task's .output instead"
         )
     return [] if values is None else [values]
+
+
+def _address(file: File | str) -> str:
+    """Spell a file's address for someone who doesn't have its connection."""
+    from airflow_provider_edu.core.stores import open_store
+
+    file = file if isinstance(file, File) else File(str(file))
+    if not file.path.lower().startswith("s3:///"):
+        return file.path
+    with open_store(file) as (store, path):
+        return store.url(path)
 
 
 class AdeOperator(TextOperator):
@@ -72,7 +84,10 @@ class AdeAddFilesOperator(AdeOperator):
         self.batch = batch
 
     def execute(self, context: Context) -> list[str]:
-        files = [file if isinstance(file, dict) else str(file) for file in flattened(self.files)]
+        from airflow_provider_edu.core.stores.matching import is_clutter
+
+        files = [file if isinstance(file, dict) else _address(file) for file in flattened(self.files)]
+        files = [file for file in files if isinstance(file, dict) or not is_clutter(file)]
         if not files:
             raise AirflowSkipException("There are no files to add")
         return [str(manifest.id) for manifest in self.hook.add_files(files, self.source, self.batch)]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow_provider_edu._flags import as_flag, as_texts
 from airflow_provider_edu.exceptions import ConfigurationError, listing
 from airflow_provider_edu.model import File
+from airflow_provider_edu.operators.base import Withheld
 from airflow_provider_edu.operators.text import TextOperator
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class DbtOperator(TextOperator):
         self.dbt_bin = dbt_bin
         self.profiles_dir = profiles_dir
         self.vars = vars
-        self.env = env
+        self.env = Withheld(dict(env) if isinstance(env, Mapping) else env)
         self.flags = flags
 
     @cached_property
@@ -69,7 +70,12 @@ class DbtOperator(TextOperator):
         from airflow_provider_edu.hooks.dbt import DbtHook
 
         return DbtHook(
-            self.dir, self.target, self.dbt_bin, profiles_dir=self.profiles_dir, vars=self.vars, env=self.env
+            self.dir,
+            self.target,
+            self.dbt_bin,
+            profiles_dir=self.profiles_dir,
+            vars=self.vars,
+            env=self.env.value,
         )
 
     def words(self) -> list[str]:

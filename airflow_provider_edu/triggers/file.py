@@ -100,7 +100,7 @@ class NewFileTrigger(BaseEventTrigger):
         poke_interval: timedelta | float = 60,
     ) -> None:
         super().__init__()
-        self.file = str(file)
+        self.file = file.path if isinstance(file, File) else str(file)
         self.conn_id = conn_id or (file.conn_id if isinstance(file, File) else None)
         self.unchanged_for, self.poke_interval = seconds(unchanged_for), seconds(poke_interval)
 

@@ -89,3 +89,13 @@ with DAG("ade_mapped", render_template_as_native_obj=True, params={{"entity": "0
     assert sorted(ade.files("NOTIFIED")) == [["a"], ["b"]]
     assert {(ade.owners[id_][1], ade.manifests[id_]["batch"]) for id_ in run.xcom("notify")} == {("00", 7)}
     assert ade.manifests[other]["state"] == "OPEN"
+
+
+def test_a_file_is_announced_with_its_bucket_and_clutter_is_not(run_dag, ade, s3):
+    run_dag(f"""{HEADER}
+from airflow_provider_edu import File
+with DAG("ade_bucket"):
+    files = [File(f"s3:///{{name}}", {s3.conn_id!r}) for name in ("a.csv", ".DS_Store")]
+    AdeAddFilesOperator(task_id="add", source={source()}, files=files)
+""")
+    assert ade.files("OPEN") == [[s3.url("a.csv")]]

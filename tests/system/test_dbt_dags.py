@@ -206,6 +206,23 @@ def test_only_a_tested_build_is_published_and_only_once(run_dag, project, postgr
     assert "Failed: test.district.in_range (1 row)\nWarned: test.district.low (1 row)" in message
 
 
+def test_the_run_after_a_full_refresh_does_not_bring_old_rows_back(run_dag, project, postgres_fields, sql):
+    from airflow.models import Variable
+
+    project.use_postgres(postgres_fields)
+    project.write("macros/swap_schemas.sql", SWAP_MACRO.read_text())
+    project.write("models/ids.sql", "{{ config(materialized='incremental') }} select id from public.raw")
+    sql("create table raw as select 2 as id; create schema prod; create table prod.ids as select 1 as id")
+    others = r"dbt_(seed|test|rebuild).*"
+    for conf in ({"full_refresh": True}, {}):
+        assert (
+            run_dag(EXAMPLES, "example_dbt_swap", run_conf=conf, mark_success_pattern=others).state
+            == "success"
+        )
+        assert sql("select id from prod.ids") == [(2,)]
+    assert Variable.get("edu_spare_needs_refresh_example_dbt_swap", None) is None
+
+
 def test_a_swap_that_fails_halfway_publishes_nothing(project, postgres_fields, sql):
     project.use_postgres(postgres_fields)
     project.write("macros/swap_schemas.sql", SWAP_MACRO.read_text())

@@ -78,7 +78,9 @@ class FeedRun:
                     feed.name, self._scope
                 )
                 held = standing(warehouse, feed.target, held)
-                if feed.delete_source and files.store.restores_old_versions and feed.mode != "append":
+                # In a raw table the latest pull wins, so only a plain append can take versions in any order.
+                has_order = feed.mode != "append" or feed.shape == "raw"
+                if feed.delete_source and files.store.restores_old_versions and has_order:
                     files = without_old_versions(files, ledger.history(feed.name, self._scope))
             own = [entry for entry in held if entry.run_id == self.run_id]
             loaded = {entry.path: entry for entry in (own if self.force else held) if entry.path}

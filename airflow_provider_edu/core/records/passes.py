@@ -141,7 +141,7 @@ class Passes:
         elif not is_steady or first[0] != self._shape.revision:
             if self._rows.is_once:
                 raise ReadError(
-                    "later rows need other types than the first; set types", self._rows.options.path
+                    "later rows need other types than the first; set types", str(self._rows.options)
                 )
             raise _StartOver
 

@@ -170,7 +170,7 @@ class Columns(Shape):
         for name, column in self._columns.items():
             if column.readings and not column.readings[0].is_settled():
                 if isinstance(column, GivenColumn):
-                    raise ReadError(DAY_OR_MONTH, self._options.path, column=name)
+                    raise ReadError(DAY_OR_MONTH, str(self._options), column=name)
                 column.keep_as_text()
                 self._doubts[name] = Doubt(name, DAY_OR_MONTH)
                 self.revision += 1

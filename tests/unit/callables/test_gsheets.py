@@ -74,6 +74,12 @@ def test_any_client_backs_off_and_then_fails(gsheets, book, quick_retries):
         get_google_spreadsheet_by_url(client, book.url, maximum_backoff_sec=0.02)
 
 
+def test_a_survey_s_last_answer_may_say_total(gsheets, tmp_path):
+    book = gsheets.add_book({"A": [["Answer", "n"], ["Some", "1"], ["Total", "3"]]})
+    get_and_serialize_google_survey_url_to_jsonl(gsheets.conn_id, book.url, tmp_path)
+    assert len((tmp_path / "surveys_sheet0.jsonl").read_text().splitlines()) == 2
+
+
 def test_a_survey_to_json_lines(gsheets, tmp_path):
     book = gsheets.add_book({"Responses": [["Student ID"], ["007"]], "Notes": [["unread"]]})
     folder = str(tmp_path / "new")

@@ -2,6 +2,8 @@ import csv
 import json
 from pathlib import Path
 
+import numpy
+import pendulum
 import pytest
 from airflow.sdk.exceptions import AirflowSkipException
 
@@ -112,3 +114,26 @@ def test_what_a_desktop_leaves_is_not_translated(saved, tmp_path):
         saved(content, name)
     translate_csv_file_to_jsonl(str(tmp_path))
     assert [path.name for path in tmp_path.glob("*.jsonl")] == ["a.jsonl"]
+
+
+def test_an_earlier_output_stands_for_a_deleted_input_only_in_a_retry(run_tasks, saved):
+    tasks = """
+        from airflow_provider_edu.callables.jsonl import translate_csv_file_to_jsonl
+
+        @task(retries=retries, retry_delay=0)
+        def translate(ti):
+            result = translate_csv_file_to_jsonl(path, delete_csv=True)
+            assert ti.try_number > retries
+            return result
+
+        translate()
+    """
+    path = saved("a\n1\n", "a.csv").path
+    assert run_tasks(tasks, path=path, retries=1).xcom("translate").endswith("a.jsonl")
+    assert "no file" in str(run_tasks(tasks, path=path, retries=0, failing=["translate"]).errors)
+
+
+def test_airflow_s_times_and_numpy_s_numbers_are_written(tmp_path):
+    pulled = {"pulled": pendulum.datetime(2027, 1, 2)}
+    serialize_json_records_to_disk([{"n": numpy.float64(1.5)}], str(tmp_path / "a.jsonl"), "w", pulled)
+    assert (tmp_path / "a.jsonl").read_text() == '{"n":1.5,"pulled":"2027-01-02T00:00:00+00:00"}\n'

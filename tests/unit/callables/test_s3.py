@@ -76,3 +76,11 @@ def test_listing_and_deleting_never_take_a_bare_or_empty_prefix(s3):
             delete_from_s3(s3.conn_id, nothing)
     delete_from_s3(s3.conn_id, ["a/b", "a/b/*.csv", "a/b/1.csv"])
     assert s3.keys() == ["a/b/", "a/b/2.csv", "a/b2/3.csv"]
+
+
+def test_the_check_of_columns_takes_an_encoding_and_minds_no_totals(s3, disk):
+    disk.put("in/a.csv", "name,n\nZoë,1\nAl,2\nTotal,3\n".encode("cp1252"))
+    disk_to_s3(
+        s3.conn_id, disk.url("in"), disk.url(), None, False, ["name", "n"], None, {"encoding": "cp1252"}
+    )
+    assert s3.keys() == ["in/a.csv"]

@@ -181,3 +181,21 @@ class TestNewFiles:
             check_for_new_files(CONN, "/In", 1)
         with pytest.raises(AirflowSkipException):
             check_for_new_files(CONN, "/Missing", 1)
+
+
+def test_a_version_that_the_download_leaves_behind_is_not_counted(run_tasks, sharefile, tmp_path):
+    tasks = """
+        from airflow.providers.standard.operators.python import PythonOperator
+        from airflow_provider_edu.callables.sharefile import check_for_new_files, sharefile_to_disk
+
+        check = PythonOperator(task_id="check", python_callable=check_for_new_files, op_args=[conn, "/In", 1])
+        move = {"local_path": folder, "delete_remote": True}
+        check >> PythonOperator(
+            task_id="move", python_callable=sharefile_to_disk, op_args=[conn, "/In"], op_kwargs=move
+        )
+    """
+    sharefile.put("In/a.csv", "old", datetime(2020, 1, 1, tzinfo=UTC))
+    for name in ("a.csv", "b.csv"):
+        sharefile.put(f"In/{name}", "new")
+        assert run_tasks(tasks, conn=CONN, folder=str(tmp_path)).task_states["move"] == "success"
+    assert sorted(path.read_text() for path in tmp_path.rglob("*.csv")) == ["new", "new"]

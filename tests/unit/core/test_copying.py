@@ -172,3 +172,20 @@ def test_a_connection_without_a_scheme_moves_nothing_to_the_worker_s_disk(disk, 
     with pytest.raises(ConfigurationError, match="scheme"):
         copy(disk.file(), File("lake/2027/", "s3"), move=True)
     assert disk.names() == ["a.csv"]
+
+
+def test_a_move_from_a_glob_needs_a_folder_even_for_one_file(disk):
+    disk.put("in/monday.csv", "a")
+    with pytest.raises(ConfigurationError, match="needs a folder"):
+        copy(disk.file("in/*.csv"), disk.file("vendor"), move=True)
+    assert disk.names() == ["in/monday.csv"]
+
+
+def test_an_archive_below_the_source_stays_where_it_is(disk):
+    for name in ("monday.csv", "tuesday.csv"):
+        disk.put(f"out/{name}", "a")
+        copy(disk.file("out/"), disk.file("out/archive/"), move=True)
+    assert disk.names() == ["out/archive/monday.csv", "out/archive/tuesday.csv"]
+
+    copy(disk.file("out/archive/"), disk.file("out/"), move=True)
+    assert disk.names() == ["out/monday.csv", "out/tuesday.csv"]

@@ -147,3 +147,12 @@ def test_retries_run_only_what_is_left_and_the_alert_names_it(run_dag, dbt_proje
     assert "Failed: model.district.wrong" in message
     assert "flaky" not in message
     assert "Zelda" not in message
+
+
+def test_the_environment_reaches_dbt_but_not_the_rendered_fields():
+    from airflow.sdk.execution_time.task_runner import _serialize_rendered_fields
+
+    task = DbtRunOperator(task_id="run", env={"SNOWFLAKE_PWD": "hunter{{ 1 + 1 }}"})
+    task.render_template_fields({})
+    assert task.hook.env == {"SNOWFLAKE_PWD": "hunter2"}
+    assert _serialize_rendered_fields(task)["env"] == {"SNOWFLAKE_PWD": "<str>"}

@@ -35,6 +35,7 @@ def test_it_waits_for_enough_files(disk):
     waiting = sensor(disk.file("*.csv", delimiter="|"), min_count=2)
     disk.put("a.csv", "a")
     disk.put("b.txt", "b")
+    disk.put("._a.csv", "what macOS leaves")
     assert not waiting.poke({})
     disk.put("b.csv", "b")
     assert waiting.poke({}).xcom_value == [disk.file(name, delimiter="|") for name in ("a.csv", "b.csv")]

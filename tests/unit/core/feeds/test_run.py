@@ -186,17 +186,23 @@ def test_a_retry_after_the_commit_finishes_the_deletes(feed, disk, mode, force):
     assert disk.names() == []
 
 
-def test_an_older_version_that_resurfaces_undoes_nothing(sharefile, duckdb_conn):
-    feed = Feed(
-        "map", File("sharefile:///A/", sharefile.conn_id), Table("t", duckdb_conn), delete_source=True
-    )
+@pytest.mark.parametrize(("mode", "shape"), [("replace", "columns"), ("append", "raw")])
+def test_an_older_version_that_resurfaces_undoes_nothing(sharefile, duckdb_conn, mode, shape):
+    source = File("sharefile:///A/", sharefile.conn_id)
+    feed = Feed("map", source, Table("t", duckdb_conn), mode=mode, shape=shape, delete_source=True)
     sharefile.put("A/a.csv", b"v\nold\n", modified=NIGHT - timedelta(days=1))
     sharefile.put("A/a.csv", b"v\nnew\n", modified=NIGHT)
 
     run(feed)
 
     assert run(feed) is None
-    assert rows(feed) == [("new",)]
+    assert ["new" in value for [value] in rows(feed, "v")] == [True]
+
+
+def test_a_signed_address_keeps_its_secret(web, duckdb_conn):
+    web.files["/a.csv?sig=marker"] = b"id\n"
+    with pytest.raises(CheckError, match=r"a\.csv has no rows"):
+        run(Feed("map", File(f"{web.url}/a.csv?sig=marker"), Table("t", duckdb_conn)))
 
 
 @pytest.mark.parametrize(
