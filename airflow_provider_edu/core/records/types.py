@@ -95,7 +95,22 @@ def as_text(values: pa.Array) -> pa.Array:
         return _each(values, str)
     if pa.types.is_timestamp(arrow_type):
         return _timestamps_as_text(values)
-    return values.cast(pa.string())
+    text = values.cast(pa.string())
+    return _without_exponents(text, arrow_type.scale) if may_get_exponent(arrow_type) else text
+
+
+def may_get_exponent(arrow_type: pa.DataType) -> bool:
+    """Tell whether Arrow spells a decimal type's smallest values, zero among them, as ``0E-10``."""
+    return bool(pa.types.is_decimal(arrow_type) and arrow_type.scale > 6)
+
+
+def _without_exponents(text: pa.Array, scale: int) -> pa.Array:
+    has_exponent = pc.match_substring(text, "E").fill_null(False)
+    parts = pc.extract_regex(text.filter(has_exponent), r"(?P<sign>-?)(?P<digits>[^E]*)")
+    digits = pc.utf8_lpad(pc.replace_substring(parts.field("digits"), ".", ""), scale, "0")
+    return pc.replace_with_mask(
+        text, has_exponent, pc.binary_join_element_wise(parts.field("sign"), "0.", digits, "")
+    )
 
 
 def _timestamps_as_text(values: pa.Array) -> pa.Array:

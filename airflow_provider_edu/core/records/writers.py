@@ -16,7 +16,7 @@ from airflow_provider_edu.core.records.names import distinct
 from airflow_provider_edu.core.records.options import check_options, separator_of
 from airflow_provider_edu.core.records.parts import filetype_of, is_gzipped
 from airflow_provider_edu.core.records.strings import as_lines
-from airflow_provider_edu.core.records.types import as_text, is_number
+from airflow_provider_edu.core.records.types import as_text, is_number, may_get_exponent
 from airflow_provider_edu.core.warehouses.streams import gathered
 from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import File, FileType
@@ -67,7 +67,7 @@ def _csv(reader: pa.RecordBatchReader, options: File) -> Pieces:
     writing = partial(pyarrow.csv.WriteOptions, batch_size=4096, delimiter=separator)
 
     def spelled(columns: list[pa.Array], has_header: bool = False) -> memoryview:
-        columns = [c if is_number(c.type) or c.type == pa.date32() else as_text(c) for c in columns]
+        columns = [c if _is_spelled_right(c.type) else as_text(c) for c in columns]
         batch, sink = pa.RecordBatch.from_arrays(columns, names=reader.schema.names), pa.BufferOutputStream()
         pyarrow.csv.write_csv(batch, sink, writing(include_header=has_header))
         return memoryview(sink.getvalue())
@@ -75,6 +75,10 @@ def _csv(reader: pa.RecordBatchReader, options: File) -> Pieces:
     if reader.schema.names and options.header_row != 0:
         yield spelled([pa.nulls(0)] * len(reader.schema), has_header=True)
     yield from behind(spelled, (batch.columns for batch in reader if len(batch)))
+
+
+def _is_spelled_right(arrow_type: pa.DataType) -> bool:
+    return (is_number(arrow_type) and not may_get_exponent(arrow_type)) or arrow_type == pa.date32()
 
 
 def _encoded(pieces: Pieces, options: File) -> Pieces:

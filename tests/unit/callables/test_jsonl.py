@@ -32,7 +32,7 @@ def test_one_file_converts_beside_itself_and_stays_whole(saved, tmp_path, name):
     assert Path(source.path).read_text() == content
 
 
-def test_a_folder_converts_and_a_retry_changes_nothing(saved, tmp_path):
+def test_a_folder_converts_and_a_night_without_files_skips(saved, tmp_path):
     saved("StudentID\nZoë\n".encode("cp1252"), "a.csv")
     saved("StudentID\n2\n", "deep/b.csv")
     options = {
@@ -42,8 +42,9 @@ def test_a_folder_converts_and_a_retry_changes_nothing(saved, tmp_path):
         "encoding": "cp1252",
     }
 
-    for _ in range(2):
-        assert translate_csv_file_to_jsonl(str(tmp_path), **options) == str(tmp_path)
+    assert translate_csv_file_to_jsonl(str(tmp_path), **options) == str(tmp_path)
+    with pytest.raises(AirflowSkipException):
+        translate_csv_file_to_jsonl(str(tmp_path), **options)
 
     assert {path.name: records(path) for path in tmp_path.rglob("*.*")} == {
         "a.jsonl": [{"student_id": "Zoë", "api_year": 2027}],

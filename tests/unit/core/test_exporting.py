@@ -165,3 +165,11 @@ def test_a_mistyped_year_is_exported_as_it_is_and_named_where_python_lacks_it(du
     for convert in (lambda rows: to_frame(rows, "pandas"), lambda rows: list(tuples(rows.to_batches()))):
         with pytest.raises(WarehouseError, match="'born' has a year outside"):
             convert(read(query).read_all())
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_small_decimals_have_no_exponent(tmp_path, name):
+    spelled = ["0.0000000000", "-0.0000000123", "0.0000000001", "12.5000000000", None]
+    rows = pa.table({"id": range(5), "n": pa.array(spelled).cast(pa.decimal128(20, 10))})
+    export(rows, File(tmp_path / name))
+    assert read(File(tmp_path / name, types="text")).read_all()["n"].to_pylist() == spelled
