@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_edu.cli.output import quiet, say, show_json, show_table
+from airflow_provider_edu.cli.output import quiet, say, show_json, show_table, warn
 from airflow_provider_edu.core.feeds.spec import FeedSpec
 from airflow_provider_edu.core.records.names import column_name
 from airflow_provider_edu.core.records.options import check_options
+from airflow_provider_edu.core.stores import split_address
 from airflow_provider_edu.core.warehouses import open_warehouse
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.dags.feed_yaml import feed_dags_from_yaml
@@ -24,9 +25,13 @@ def check(arguments: Namespace) -> None:
     built = feed_dags_from_yaml(arguments.path)
     for each in built:
         for feed in each.feeds:
-            for key, options in (("source", feed.source), ("types", File("", types=feed.types))):
+            files = {"source": feed.source, "lake": feed.lake, "reject_file": feed.reject_file}
+            for key, file in (files | {"types": File("types", types=feed.types)}).items():
                 try:
-                    check_options(options)
+                    if file:
+                        check_options(file)
+                    if file and not file.path.startswith("{"):
+                        split_address(file)
                 except ConfigurationError as error:
                     raise ConfigurationError(
                         f"{arguments.path}: dags.{each.dag.dag_id}.feeds.{feed.name}.{key}: {error}"
@@ -46,7 +51,10 @@ def status(arguments: Namespace) -> None:
     report = []
     with quiet():
         for feed in _feeds(arguments.path):
-            by_connection[feed.target.conn_id].append(feed)
+            if "{" in f"{feed.target.conn_id}{feed.target}":
+                warn(f"{feed.id} is left out, since its table is a template")
+            else:
+                by_connection[feed.target.conn_id].append(feed)
         for conn_id, feeds in by_connection.items():
             with open_warehouse(conn_id) as warehouse:
                 report += [_last_load(warehouse, feed) for feed in feeds]
@@ -72,7 +80,7 @@ def _feeds(path: str | None) -> Sequence[FeedSpec]:
     bag = DagBag(path)
     feeds = [task.feed for dag in bag.dags.values() for task in dag.tasks if isinstance(task, FeedOperator)]
     for broken in bag.import_errors:
-        say(f"{broken} can't be imported, so its feeds are left out", "yellow")
+        warn(f"{broken} can't be imported, so its feeds are left out")
     if not feeds:
         raise ConfigurationError(f"No DAG in {bag.dag_folder} has a feed")
     return feeds
@@ -80,8 +88,14 @@ def _feeds(path: str | None) -> Sequence[FeedSpec]:
 
 def _last_load(warehouse: Warehouse, feed: FeedSpec) -> dict[str, Any]:
     scope = {column_name(name): value for name, value in feed.scope.items()}
-    is_templated = any("{" in str(value) for value in scope.values())
-    entries = warehouse.ledger(feed.target).last_load(feed.name, None if is_templated else scope)
+    fixed, ledger = (
+        {n: str(value) for n, value in scope.items() if "{" not in str(value)},
+        warehouse.ledger(feed.target),
+    )
+    if len(fixed) < len(scope):
+        scopes = (entry.scope for entry in reversed(ledger.history(feed.name)))
+        scope = dict(next((each for each in scopes if fixed.items() <= each.items()), scope))
+    entries = ledger.last_load(feed.name, scope)
     return {
         "feed": feed.id,
         "table": str(feed.target),

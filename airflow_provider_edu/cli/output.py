@@ -20,6 +20,11 @@ def say(text: str, style: str = "") -> None:
     Console(soft_wrap=True).print(_plain(text), style=style)
 
 
+def warn(text: str) -> None:
+    """Print apart from the result, which may be JSON."""
+    Console(soft_wrap=True, stderr=True).print(_plain(text), style="yellow")
+
+
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:

@@ -16,6 +16,7 @@ from airflow_provider_edu.core.receipts import (
     digest,
     earlier_elsewhere,
     is_as_recorded,
+    is_cleared_since,
     without_old_versions,
 )
 from airflow_provider_edu.core.records.rows import Rows
@@ -107,18 +108,23 @@ def mode_of(if_exists: str | Mode) -> Mode:
     return mode
 
 
-def _load_rows(source: Source, publication: Publication, follows_own_code: bool) -> LoadResult:
+def _redoing(publication: Publication, entries: Sequence[LedgerEntry]) -> Publication:
+    """Return a publication that adds its rows only if they are gone, and the task was cleared to that end."""
+
     def refuse_to_guess(*_: object) -> None:
         raise CheckError(
             f"An earlier try of this task has added rows to {publication.table}, which has none of those "
             "of this try. If the task has deleted them, clear it. If they only differ, mark it as a success"
         )
 
+    return replace(publication, redoes=entries, check=None if is_cleared_since(entries) else refuse_to_guess)
+
+
+def _load_rows(source: Source, publication: Publication, follows_own_code: bool) -> LoadResult:
     if (tries := publication.tries()).earlier:
         if not (tries.is_cleared or follows_own_code):
             return _already_done(publication, tries.earlier)
-        check = None if tries.is_cleared else refuse_to_guess
-        publication = replace(publication, redoes=tries.earlier, check=check)
+        publication = _redoing(publication, tries.earlier)
     warehouse = publication.warehouse
     with suppress(AlreadyLoaded):
         if isinstance(source, Table | Query) and source.conn_id == warehouse.conn_id:
@@ -132,11 +138,8 @@ def _append_files(files: FileSet, rows: Rows, publication: Publication, follows_
     """Append files. Those that the run has appended before go in again only if their rows are gone."""
     tries = publication.tries()
     own = {entry.path: entry for entry in tries.earlier}
-    known = earlier_elsewhere(
-        publication.warehouse, publication.table, [f for f in rows.files if f.url not in own]
-    )
-    if follows_own_code:  # It may load one file twice on purpose.
-        known = {file: entry for file, entry in known.items() if entry.path != file.url}
+    ledger = publication.warehouse.ledger(publication.table)
+    known = earlier_elsewhere(ledger, tries, rows.files, follows_own_code)
     if tries.is_cleared or follows_own_code:
         known |= {file: own[file.url] for file in rows.files if file.url in own}
     if tries.is_cleared and not rows.files:
@@ -145,7 +148,7 @@ def _append_files(files: FileSet, rows: Rows, publication: Publication, follows_
             f"Put them back, or mark it as a success if {publication.table} still has their rows"
         )
     if known:
-        redoing = replace(publication, redoes=list(known.values()))
+        redoing = _redoing(publication, list(known.values()))
         try:
             result = redoing.run(rows.of(file for file in rows.files if file in known))
         except AlreadyLoaded:

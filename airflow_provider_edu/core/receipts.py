@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 
 from airflow_provider_edu.core.files import FileSet
 from airflow_provider_edu.core.records.passes import Tally
 from airflow_provider_edu.core.stores.base import Entry, LocalFile
-from airflow_provider_edu.core.task import last_clearing, redone_since, run_id
+from airflow_provider_edu.core.task import are_of_one_task, last_clearing, redone_since, run_id
 from airflow_provider_edu.core.warehouses.base import Warehouse
-from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
+from airflow_provider_edu.core.warehouses.ledger import Ledger, LedgerEntry
 from airflow_provider_edu.model import Table
 
 log = logging.getLogger(__name__)
@@ -83,36 +85,52 @@ class Tries:
         if not entry:
             return cls()
         found, first_id = warehouse.ledger(table).tries(entry.load_id), entry.load_id.partition("#")[0]
-        last = max((int(each.load_id.partition("#")[2] or 1) for each in found), default=0)
-        earlier, (cleared_at_try, started) = standing(warehouse, table, found), last_clearing()
-        # A run that is deleted and made again has its old id, and counts its tries from the start.
-        is_remade = started and all(each.loaded_at and each.loaded_at < started for each in earlier)
-        is_own = earlier and all(each.run_id == entry.run_id for each in earlier)
-        # Numbering past the tries before the clearing tells a retry that this try came after it.
-        number = max(last, cleared_at_try) + 1
-        return cls(
-            earlier,
-            replace(entry, load_id=f"{first_id}#{number}" if number > 1 else first_id),
-            bool(is_own and (last <= cleared_at_try or is_remade)),
-        )
+        earlier = standing(warehouse, table, found)
+        # Numbering past the tries before a clearing tells a retry that this try came after it.
+        number = max(_last_number(found), last_clearing()[0]) + 1
+        free = replace(entry, load_id=f"{first_id}#{number}" if number > 1 else first_id)
+        return cls(earlier, free, is_cleared_since(earlier))
+
+
+def _last_number(entries: Sequence[LedgerEntry]) -> int:
+    return max((int(entry.load_id.partition("#")[2] or 1) for entry in entries), default=0)
+
+
+def is_cleared_since(entries: Sequence[LedgerEntry]) -> bool:
+    """Tell whether the running task has been cleared since its run made these entries."""
+    cleared_at_try, started = last_clearing()
+    if not entries or any(entry.run_id != run_id() for entry in entries):
+        return False
+    # A run that is deleted and made again has its old id, and counts its tries from the start.
+    is_remade = started and all(entry.loaded_at and entry.loaded_at < started for entry in entries)
+    return bool(is_remade or _last_number(entries) <= cleared_at_try)
 
 
 def earlier_elsewhere(
-    warehouse: Warehouse, table: Table, files: Sequence[LocalFile]
+    ledger: Ledger, tries: Tries, files: Sequence[LocalFile], follows_own_code: bool
 ) -> dict[LocalFile, LedgerEntry]:
-    """
-    Return the files whose contents the run has loaded before it was retried or cleared, with their entries.
-
-    A fresh download may have another name, and a mapped task's files may move to other instances.
-    """
-    if not (files and (since := redone_since()) and (run := run_id())):
+    """Return the files that the task has loaded under another name or load id, with their entries."""
+    if not (tries.entry and (since := redone_since()) and (run := run_id())):
         return {}
-    entries = warehouse.ledger(table).of_run(run)
-    by_hash = {entry.hash: entry for entry in entries if entry.loaded_at and entry.loaded_at < since}
-    sizes = {entry.size for entry in by_hash.values()}
-    return {
-        file: entry for file in files if file.entry.size in sizes and (entry := by_hash.get(digest(file)))
-    }
+    urls, own = {file.url for file in files}, {entry.path for entry in tries.earlier}
+
+    def stands_for(entry: LedgerEntry, file: LocalFile) -> bool:
+        if entry.path in own:  # A fresh download may have another name.
+            return entry.path not in urls
+        if follows_own_code:  # Its temporary folder is new on each try.
+            return "://" not in str(entry.path) and not Path(str(entry.path)).exists()
+        return entry.path == file.url  # It has moved to another mapped instance.
+
+    by_hash = defaultdict(list)
+    for entry in ledger.of_run(run):
+        if (
+            are_of_one_task(entry.load_id, tries.entry.load_id)
+            and entry.loaded_at
+            and entry.loaded_at < since
+        ):
+            by_hash[entry.hash].append(entry)
+    unknown = [file for file in files if by_hash and file.url not in own]
+    return {file: entry for file in unknown for entry in by_hash[digest(file)] if stands_for(entry, file)}
 
 
 def standing(warehouse: Warehouse, table: Table, entries: list[LedgerEntry]) -> list[LedgerEntry]:

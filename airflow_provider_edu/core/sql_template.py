@@ -13,6 +13,7 @@ from airflow_provider_edu.exceptions import ConfigurationError
 from airflow_provider_edu.model import Table
 
 _PLACEHOLDER = "edu_value_"
+_TEXT_SEPARATORS = ["", *"-/_.:;|"]
 
 
 class Bindings:
@@ -57,7 +58,7 @@ class Bindings:
         return apply
 
     def _join(self, join: Callable[..., Any]) -> Callable[..., Any]:
-        """Join values in SQL with a comma or ``||``, and otherwise to one text, as 2026-27 is no sum."""
+        """Join values with a mark such as ``-`` to one text, as 2026-27 is no sum. Any other is SQL."""
 
         @wraps(join)
         def apply(context: Any, items: Any, d: Any = "", attribute: Any = None) -> Any:
@@ -65,7 +66,7 @@ class Bindings:
             has_values = any(
                 isinstance(e, _Argument) and not isinstance(e.__value__, Table) for e in (d, *items)
             )
-            if not has_values or str(d).strip() in (",", "||"):
+            if not has_values or not (isinstance(d, _Argument) or d.strip() in _TEXT_SEPARATORS):
                 return join(context, items, d, attribute)
             return self.stand_in(join(context, map(_value_of, items), _value_of(d), attribute))
 

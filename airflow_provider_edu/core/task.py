@@ -11,6 +11,7 @@ from airflow.sdk import get_current_context
 
 from airflow_provider_edu.model import File, Table
 
+_TASK_DIGITS = 12
 _loads_so_far: Counter[tuple[object, ...]] = Counter()
 
 
@@ -23,7 +24,16 @@ def load_id(context: Mapping[str, Any]) -> str:
     ti = context["ti"]
     map_index = -1 if ti.map_index is None else ti.map_index
     instance = [ti.dag_id, ti.run_id, ti.task_id, map_index, getattr(context.get("loop"), "index", None)]
-    return hashlib.sha256(json.dumps(instance).encode()).hexdigest()[:32]
+    return _digest(instance[:3])[:_TASK_DIGITS] + _digest(instance)[_TASK_DIGITS:]
+
+
+def are_of_one_task(load_id: str, other: str) -> bool:
+    """Tell whether two loads are of one task in one run, be it mapped or not."""
+    return load_id[:_TASK_DIGITS] == other[:_TASK_DIGITS]
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
 def load_id_in_task(source: object, target: Table) -> str | None:
@@ -35,13 +45,11 @@ def load_id_in_task(source: object, target: Table) -> str | None:
     if not (context := _context()):
         return None
     ti = context["ti"]
-    subject = json.dumps(
-        [load_id(context), str(source) if isinstance(source, File | Table) else "", str(target)]
-    )
+    what = source.path if isinstance(source, File) else str(source) if isinstance(source, Table) else ""
+    subject = (load_id(context), what, str(target))
     _loads_so_far[ti.id, ti.try_number, subject] += 1
-    return hashlib.sha256(f"{subject}{_loads_so_far[ti.id, ti.try_number, subject]}".encode()).hexdigest()[
-        :32
-    ]
+    own = _digest([subject, _loads_so_far[ti.id, ti.try_number, subject]])
+    return subject[0][:_TASK_DIGITS] + own[_TASK_DIGITS:]
 
 
 def run_time(context: Mapping[str, Any]) -> datetime:

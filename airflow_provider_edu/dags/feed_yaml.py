@@ -108,9 +108,10 @@ def _build(cls: Any, given: Any, key: str) -> Any:
             if value is not None or name == "skip_footer"
         }
     if cls is Table:
-        values["metadata"] = _build(
-            Metadata, {part: values.pop(part, None) for part in ("schema", "database")}, key
-        )
+        flat = {part: values.pop(part, None) for part in ("schema", "database")}
+        if "metadata" in values and any(flat.values()):
+            raise ConfigurationError(f"{key}.metadata: give schema and database here or beside it, not both")
+        values["metadata"] = _build(Metadata, values.get("metadata", flat), key)
     hints = _hints(cls)
     _refuse_unknown(values, list(hints), key)
     for name, value in values.items():

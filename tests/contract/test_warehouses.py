@@ -338,6 +338,10 @@ class TestMerge:
         ):
             with pytest.raises(CheckError, match="compare day as text"):
                 warehouse.write(T, rows(k=[1, 1], day=days), newest)
+        for days in (["20252026", "20262027"], ["2026/12/31", "2027/01/02"], ["v1", "v2"]):
+            warehouse.write(T, rows(k=[1, 1], day=days), newest)
+            assert contents(warehouse) == [(1, days[1])]
+            warehouse.drop(T)
         warehouse.write(T, rows(k=[1, 1], day=["2026-09-30", "2026-10-15 06:00"]), newest)
         with pytest.raises(CheckError, match="compare day as text"):
             warehouse.write(T, rows(k=[1], day=["20260101"]), newest)

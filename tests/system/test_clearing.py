@@ -172,12 +172,15 @@ add()
 """
 
 
-@pytest.mark.parametrize("deleted", ["monday", "no day"])
-def test_a_retry_of_a_function_that_loads_files(run_tasks, duck_db, day, deleted):
+def test_a_retry_of_a_function_that_loads_files(run_tasks, duck_db, day):
     duck_db(TABLE)
-    run = run_tasks(OWN_CODE, conn=duck_db.conn_id, path=str(day), deleted=deleted)
+    run = run_tasks(OWN_CODE, conn=duck_db.conn_id, path=str(day), deleted="no day")
     assert again(run, "add", clear=False) == "success"
     assert_loaded(duck_db, 1, 2)
+
+    duck_db("UPDATE scores SET n = n + 2 WHERE day = 'monday'")
+    assert again(run, "add", clear=False) == "failed"
+    assert_loaded(duck_db, 3, 4)
 
 
 def test_a_retry_of_a_function_whose_rows_differ_fails_until_it_is_cleared(run_tasks, duck_db):
@@ -205,28 +208,36 @@ def test_a_retry_of_a_function_that_loads_from_a_temporary_folder(run_tasks, duc
     duck_db(TABLE)
     code = OWN_CODE.replace("File(path)", "File(shutil.copy(path, f'{path}.{ti.try_number}'))")
     run = run_tasks(f"import shutil{code}", conn=duck_db.conn_id, path=str(day), deleted="no day")
+    day.with_suffix(".csv.1").unlink()
     assert again(run, "add", clear=False) == "success"
     assert_loaded(duck_db, 1, 2)
+
+
+def test_a_file_that_equals_another_task_s_is_still_loaded(run_tasks, duck_db, day):
+    duck_db(TABLE)
+    both = """
+add = lambda name: aql.load_file(File(f"{folder}/{name}.csv"), Table("scores", conn), name, "append")
+add("day") >> add("twin")
+"""
+    run = run_tasks(both, failing=["twin"], conn=duck_db.conn_id, folder=str(day.parent))
+    day.with_name("twin.csv").write_text(day.read_text())
+    assert again(run, "twin") == "success"
+    assert_loaded(duck_db, 1, 1, 2, 2)
 
 
 def test_a_file_that_moves_to_another_mapped_instance_is_not_doubled(run_tasks, duck_db, day):
     duck_db(TABLE)
     mapped = """
 aql.LoadFileOperator.partial(task_id="add", output_table=Table("scores", conn), if_exists="append").expand(
-    input_file=[File(folder + "/0/"), File(folder + "/1/")]
+    input_file=aql.get_file_list(folder + "/?.csv", None, task_id="list")
 )
 """
-
-    def deliver(*numbers):
-        for index, n in enumerate(numbers):
-            (day.parent / str(index)).mkdir(exist_ok=True)
-            for old in (day.parent / str(index)).iterdir():
-                old.unlink()
-            (day.parent / str(index) / f"{n}.csv").write_text(f"day,n\nmonday,{n}\n")
-
-    deliver(2, 3)
+    for n in (2, 3):
+        day.with_name(f"{n}.csv").write_text(f"day,n\nmonday,{n}\n")
     run = run_tasks(mapped, conn=duck_db.conn_id, folder=str(day.parent))
-    deliver(1, 2)
+    day.with_name("3.csv").unlink()
+    day.with_name("1.csv").write_text("day,n\nmonday,1\n")
+    again(run, "list")
     for index in (0, 1):
         again(run, "add", map_index=index)
     assert set(run.task_states.values()) == {"success"}

@@ -31,7 +31,8 @@ _decode_lines = msgspec.json.Decoder(Object).decode_lines
 _encode_lines = msgspec.json.Encoder().encode_lines
 _STRUCTURE = strings.byte_set(b'"{}[]')
 _SPANS_LINES = re.compile(rb"\s*(?:\[|\{[ \t]*[\r\n])")
-_RECORDS = re.compile(rb"\[\s*[{\]]")
+_RECORDS = re.compile(rb"\[\s*([{\]])")
+_ANSWERS = {"data", "items", "records", "results", "rows", "value"}
 _TOO_DEEP = f"it is nested over {MAX_JSON_DEPTH} levels deep, which is the limit"
 _MOST_CELLS = 2_000_000
 
@@ -60,7 +61,9 @@ def _refuse_wrapper(part: Part, documents: pa.Array, lines: np.ndarray) -> None:
     """Refuse a lone object with an array of objects in it, as an API's answer is."""
     with suppress(_Unreadable):
         [members] = _objects(documents)
-        if keys := [key for key, value in members.items() if _RECORDS.match(memoryview(value))]:
+        arrays = {key: found[1] for key, value in members.items() if (found := _RECORDS.match(bytes(value)))}
+        # A record may have an empty list too.
+        if keys := [k for k, first in arrays.items() if first == b"{" or len(members) == 1 or k in _ANSWERS]:
             advice = (
                 f"set record_key to {listing(list(map(repr, keys)))}, or to '' to read the object as one row"
             )

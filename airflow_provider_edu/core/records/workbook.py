@@ -24,7 +24,7 @@ def read_workbook(part: Part, request: Request) -> Iterator[Chunk]:
             sheet_files = sheet_files_of(path, part)
             with CalamineWorkbook.from_filelike(stream) as workbook:
                 name = _choose_sheet(workbook, part, request.options.sheet)
-                errors = survey(path, sheet_files[name], part) if name in sheet_files else {}
+                errors, formulas = survey(path, sheet_files[name], part) if name in sheet_files else ({}, {})
                 sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         except (
             CalamineError,
@@ -38,14 +38,23 @@ def read_workbook(part: Part, request: Request) -> Iterator[Chunk]:
             raise part.error(TOO_MANY_CELLS if "Cell limit" in str(error) else _NOT_A_WORKBOOK) from None
         request.count_bytes(path.stat().st_size)
     request.note(sheet=name)
-    if sheet.start:
-        yield from read_grid(
-            _with_errors(sheet, errors) if errors else sheet.iter_rows(),
-            sheet.width,
-            part.origin,
-            request,
-            is_typed=True,
-        )
+    if sheet.end:
+        rows = _with_errors(sheet, errors) if errors else sheet.iter_rows()
+        for chunk in read_grid(rows, sheet.width, part.origin, request, is_typed=True):
+            if formulas and len(chunk):
+                footer = range(sheet.end[0] + 2 - (request.options.skip_footer or 0), sheet.end[0] + 2)
+                _refuse_formulas(
+                    {n: c for n, c in formulas.items() if n >= chunk.lines[0] and n not in footer}, part
+                )
+                formulas = {}
+            yield chunk
+    _refuse_formulas(formulas, part)
+
+
+def _refuse_formulas(cells: dict[int, str], part: Part) -> None:
+    if cells:
+        problem = f"cell {cells[min(cells)]} has a formula that was never calculated"
+        raise part.error(f"{problem}; save the file from Excel, or set skip_footer for a footer", min(cells))
 
 
 def _with_errors(sheet: Any, errors: dict[int, dict[int, str]]) -> Iterator[list[Any]]:

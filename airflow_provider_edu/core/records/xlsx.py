@@ -15,7 +15,6 @@ from airflow_provider_edu.core.records.limits import (
     MAX_WORKBOOK_BYTES,
 )
 from airflow_provider_edu.core.records.parts import Part, check_growth
-from airflow_provider_edu.exceptions import ReadError
 
 TOO_MANY_CELLS = f"a sheet spans over {MAX_SHEET_CELLS:,} cells, which is the limit"
 _TOO_LARGE = f"the workbook unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB, which is the limit"
@@ -28,6 +27,7 @@ _ERROR_CELL = re.compile(
     rb'<c (?=[^>]*\bt="e")[^>]*\br="([A-Z]+)(\d+)"[^>]*>(?:<f[^>]*/>|<f.*?</f>)?<v>([^<]*)'
 )
 _FORMULA = re.compile(rb"<c ([^>]*)><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v>([^<]*))?")
+_PLACE = re.compile(rb'\br="([A-Z]+(\d+))"')
 _EXTENT = re.compile(rb'<dimension ref="(?:[A-Z]+\d+:)?([A-Z]+)(\d+)"')
 
 
@@ -57,17 +57,24 @@ def sheet_files_of(path: Path, part: Part) -> dict[str, str]:
         return files
 
 
-def survey(path: Path, sheet_file: str, part: Part) -> dict[int, dict[int, str]]:
-    """Return cells such as ``#DIV/0!`` by row and column, which the parser gives as empty."""
+def survey(path: Path, sheet_file: str, part: Part) -> tuple[dict[int, dict[int, str]], dict[int, str]]:
+    """
+    Return the cells that the parser gives as empty or 0.
+
+    Those are errors such as ``#DIV/0!``, by row and column, and for each row a formula that has no result.
+    """
     found: dict[int, dict[int, str]] = defaultdict(dict)
     with zipfile.ZipFile(path) as archive:
         long_strings, repeated_bytes = _long_strings(archive), 0
-        first_formula, has_results = b"", False
+        formulas: dict[bytes, dict[int, str]] = {b"": {}, b"0": {}}
+        has_results = False
         for rows in _pieces(archive, sheet_file, b"</row>"):
             for cell, result in _FORMULA.findall(rows) if b"<f" in rows else ():
-                if not result and b't="str"' not in cell:  # Excel saves an empty result as text.
-                    raise _not_calculated(cell, part)
-                first_formula, has_results = first_formula or cell, has_results or result != b"0"
+                # Excel saves an empty result as text.
+                if result in formulas and b't="str"' not in cell and (place := _PLACE.search(cell)):
+                    formulas[result].setdefault(int(place[2]), place[1].decode())
+                else:
+                    has_results = True
             if b't="e"' in rows:
                 for column, row, error in _ERROR_CELL.findall(rows):
                     found[int(row)][_column_number(column)] = html.unescape(error.decode())
@@ -77,17 +84,8 @@ def survey(path: Path, sheet_file: str, part: Part) -> dict[int, dict[int, str]]
                 if repeated_bytes > MAX_REPEATED_TEXT_BYTES:
                     raise part.error(_TOO_MUCH_TEXT)
         # Some programs give every formula the result 0, and leave the rest to Excel.
-        if first_formula and not has_results and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml"):
-            raise _not_calculated(first_formula, part)
-    return found
-
-
-def _not_calculated(attributes: bytes, part: Part) -> ReadError:
-    place = re.search(rb'\br="([A-Z]+(\d+))"', attributes)
-    cell, row = (f"cell {place[1].decode()}", int(place[2])) if place else ("a cell", None)
-    return part.error(
-        f"{cell} has a formula that was never calculated; open the file in Excel and save it", row
-    )
+        is_left = not has_results and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    return found, formulas[b""] | (formulas[b"0"] if is_left else {})
 
 
 def _long_strings(archive: zipfile.ZipFile) -> dict[bytes, int]:

@@ -64,13 +64,17 @@ class Merger:
         values = f"SELECT {self.newest} AS v FROM {self.source}"
         if str(self.mode.newest_by).lower() in self.warehouse.columns_of(self.write.table):
             values += f" UNION ALL SELECT {self.newest} FROM {self.write.target}"
-        [(not_iso, separated, year_not_last, shortest, longest)] = self.warehouse.rows(
-            "SELECT COUNT(CASE WHEN v NOT LIKE '19__-__%' AND v NOT LIKE '20__-__%' THEN 1 END), "
-            "COUNT(CASE WHEN TRANSLATE(v, '/.- ', '') <> v THEN 1 END), "
-            "COUNT(CASE WHEN v NOT LIKE '____19__' AND v NOT LIKE '____20__' THEN 1 END), "
-            f"MIN(LENGTH(v)), MAX(LENGTH(v)) FROM ({values}) AS n"
+        traits = (
+            "v LIKE '19__-__%' OR v LIKE '20__-__%'",
+            "(v LIKE '19%' OR v LIKE '20%') AND TRANSLATE(SUBSTRING(v, 3, 1), '/.- ', '') <> ''",
+            "TRANSLATE(v, '/.- ', '') = v",
+            "v LIKE '____19__' OR v LIKE '____20__'",
         )
-        if not_iso and (separated or not year_not_last or shortest != longest):
+        always = ", ".join(f"COUNT(CASE WHEN {trait} THEN 1 END) = COUNT(v)" for trait in traits)
+        [(is_iso, has_year_first, is_unbroken, has_year_last, has_one_length)] = self.warehouse.rows(
+            f"SELECT {always}, MIN(LENGTH(v)) = MAX(LENGTH(v)) FROM ({values}) AS n"
+        )
+        if not (is_iso or (has_one_length and (has_year_first or (is_unbroken and not has_year_last)))):
             raise CheckError(
                 f"newest_by would compare {self.mode.newest_by} as text, which sorts 9/30 after 10/15. "
                 f"Give it a type, in the source and in {self.write.table}"

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from airflow.cli.cli_parser import get_parser
@@ -114,3 +115,18 @@ def test_check_and_status(edu, saved, tmp_path, duckdb_conn):
         ["map_0456", "scores", "never", "loaded"],
     ]
     assert [row["rows"] for row in json.loads(edu("status", dag_file, "--json"))] == [2, None]
+
+
+def test_status_tells_districts_apart_beside_a_templated_scope(edu, saved, duckdb_conn):
+    loaded = saved("id\n1\n", "a.csv")
+    feed = {
+        "source": loaded.path,
+        "target": {"name": "scores", "conn_id": duckdb_conn},
+        "for_each": {"tenant_code": ["a", "b"]},
+        "scope": {"day": "{{ ds }}"},
+    }
+    config = saved(json.dumps({"dags": {"nightly": {"feeds": {"map": feed}}}}), "feeds.yml")
+    declared = dags_from_yaml(config.path)["nightly"].get_task("map_a").feed
+    run(replace(declared, scope={"tenant_code": "a", "day": "2027-01-04"}))
+
+    assert [row["rows"] for row in json.loads(edu("status", config, "--json"))] == [1, None]

@@ -102,3 +102,9 @@ def test_a_feed_may_not_delete_the_archive_of_another(deletes):
     ]
     with pytest.raises(ConfigurationError, match=r"would delete a\.zip"):
         FeedDag("nightly", feeds)
+
+
+def test_a_table_s_place_may_be_spelled_as_in_python(saved):
+    nested = YAML.replace("schema: raw", "metadata: {schema: raw}")
+    [dag] = dags_from_yaml(saved(nested, "feeds.yml").path).values()
+    assert dag.tasks[0].feed.target.metadata == Metadata("raw")

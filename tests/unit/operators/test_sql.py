@@ -208,7 +208,8 @@ def test_an_empty_list_fits_any_type_and_a_joined_list_is_one_text(run_tasks, po
         def pick(empty, years):
             return """
                 SELECT 1 IN {{ empty }} AS is_in, 1 NOT IN {{ empty }} AS is_out,
-                    {{ years | join('-') }} AS school_year, 27 IN ({{ years | join(', ') }}) AS is_listed
+                    {{ years | join('-') }} AS school_year, 
+                    27 = {{ years | join(' OR 27 = ') }} AS is_listed
             """
 
         pick([], [2026, 27], output_table=Table("picked"))

@@ -283,7 +283,7 @@ def test_a_bad_row_names_file_and_line_but_no_value(columns_of, row, cause, afte
         (b"PK\x03\x04\x14\x00\x00\x00\x08\x00", "workbook"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "workbook"),
         (b"\n<!DOCTYPE html>\n<html><body>Log in, please</body></html>", "HTML"),
-        (gzip.compress(b"a,b\n"), "gzip"),
+        (gzip.compress(b"a,b\n", mtime=0), "gzip"),
         (b'{"a": 1, "b": 2}\n', "JSON"),
         (CLEAN.encode("utf-16-le").replace(b"\xeb", b"e"), "encoding"),
         (b"0001 Al     07\n0002 Bo     08\n", "layout"),

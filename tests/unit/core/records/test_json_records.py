@@ -111,4 +111,5 @@ def test_an_api_s_wrapper_is_not_taken_for_one_row(columns_of):
     assert columns_of(page, "a.json", record_key="students") == {"id": ["007", "008"], "n": [None, 1.5]}
     assert columns_of(f"{page}\n{page}", "a.jsonl", record_key="students")["id"] == ["007", "008"] * 2
     assert columns_of(page, "a.json", record_key="")["count"] == [2]
+    assert columns_of('{"id": 1, "tags": []}', "a.json")["id"] == [1]
     assert columns_of(f"[{page}]", "a.json")["count"] == [2]

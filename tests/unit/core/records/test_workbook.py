@@ -112,3 +112,11 @@ def test_a_second_header_below_merged_labels_is_no_student(columns_of):
     rows = [["Name", "Math", None, "ELA", None], [None, *["Fall", "Spring"] * 2], ["Al", 1, 2, 3, 4]]
     with pytest.raises(ReadError, match="header_row"):
         columns_of(xlsx(Data=rows), "a.xlsx")
+
+
+def test_a_formula_in_a_title_or_a_skipped_footer_needs_no_result(columns_of):
+    rows = [["=TODAY()"], [], ["school", "n"], ["Elm", 1], ["Oak", 2], ["Total", "=SUM(B4:B5)"]]
+    assert columns_of(xlsx(Data=rows), "a.xlsx", skip_footer=1)["n"] == [1, 2]
+    rows[-1][0] = None  # The parser then sees no row there, so skip_footer would take Oak.
+    with pytest.raises(ReadError, match="cell B6"):
+        columns_of(xlsx(Data=rows), "a.xlsx", skip_footer=1)
