@@ -208,7 +208,7 @@ def test_an_empty_list_fits_any_type_and_a_joined_list_is_one_text(run_tasks, po
         def pick(empty, years):
             return """
                 SELECT 1 IN {{ empty }} AS is_in, 1 NOT IN {{ empty }} AS is_out,
-                    {{ years | join('-') }} AS school_year, 
+                    {{ years | join('-') }} AS school_year,
                     27 = {{ years | join(' OR 27 = ') }} AS is_listed
             """
 
