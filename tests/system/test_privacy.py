@@ -142,7 +142,8 @@ with DAG("every_operator", params={"force": True, "full_refresh": False}, **aler
     dbt.DbtBuildOperator(task_id="build", select="built", **project)
     dbt.DbtRunOperationOperator(task_id="bad_macro", op_name="leak", **project)
     dbt.DbtDocsGenerateOperator(task_id="docs", destination=File("s3:///docs/", "p_s3"), **project)
-    steps.SwapSchemas(task_id="bad_swap", run_task_id="build", **project)
+    refresh = {"is_refresh": lambda params, dag_run: True, "variable": "spare"}
+    steps.SwapSchemas(task_id="bad_swap", run_task_id="build", **refresh, **project)
     steps.RebuildSpareViews(task_id="views", select="spare", **project)
     check = steps.CheckCounter(task_id="check", variable="p_loads")
     check >> steps.ResetCounter(task_id="reset", check=check)

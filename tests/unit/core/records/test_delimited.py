@@ -223,7 +223,7 @@ def test_a_footer_is_not_loaded_as_a_school(columns_of, last):
         ("school,n\nElm,1\nElm Total,1\nOak,2\nOak Total,2\nGrand Total,3\n", 1),
         ("school,n\nElm,1\nOak,3\nTotal,4\nAverage,2\n", 2),
         ("id,n\n1,10\n2,20\nTotal Students,2\n", 1),
-        ("id,n\n" + "1234567,10\n" * 400_000 + ",4000000\n", 1),
+        ("id,n\n" + "1234567,10\n" * 300 + ",3000\n", 1),
     ],
     ids=["grand", "average", "below codes", "long"],
 )

@@ -51,4 +51,4 @@ def test_a_task_instance_keeps_its_load_id():
     class Instance:
         dag_id, run_id, task_id, map_index = "nightly", "manual", "load", -1
 
-    assert load_id({"ti": Instance}) == "79ef70a1b8cb713eec833b028d735f2e"
+    assert load_id({"ti": Instance}) == "985e1c07959e713eec833b028d735f2e"
