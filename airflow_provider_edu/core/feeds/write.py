@@ -18,6 +18,7 @@ from airflow_provider_edu.core.publishing import Publication, Rules, blank_parts
 from airflow_provider_edu.core.receipts import counted
 from airflow_provider_edu.core.records.chunk import Origin
 from airflow_provider_edu.core.records.names import column_name
+from airflow_provider_edu.core.records.options import by_column
 from airflow_provider_edu.core.records.passes import Tally
 from airflow_provider_edu.core.records.rows import Rows
 from airflow_provider_edu.core.records.shapes import Shape
@@ -27,7 +28,7 @@ from airflow_provider_edu.core.stores.base import LocalFile
 from airflow_provider_edu.core.warehouses.base import Warehouse
 from airflow_provider_edu.core.warehouses.ledger import LedgerEntry
 from airflow_provider_edu.core.warehouses.modes import Append, Merge, Mode, ReplaceScope
-from airflow_provider_edu.exceptions import ServiceError
+from airflow_provider_edu.exceptions import ConfigurationError, ServiceError
 from airflow_provider_edu.model import File
 
 # Whichever district is loaded first, its code must not make the column a number.
@@ -82,6 +83,7 @@ class FeedWrite:
         existing = publication.existing
         scope = typed_scope(self.entry.scope, self._scope_types(existing))
         publication.mode = self._mode({name: value.as_py() for name, value in scope.items()})
+        self._check_order(existing)
         self._known = self._last_columns()
         shape: Shape
         if self._is_raw:
@@ -101,6 +103,22 @@ class FeedWrite:
             keys = dict.fromkeys([*scope, *map(column_name, feed.keys)])
             return Merge(list(keys), newest_by=feed.newest_by and column_name(feed.newest_by))
         return ReplaceScope(scope) if feed.mode == "replace" else Append()
+
+    def _check_order(self, existing: pa.Schema | None) -> None:
+        """Refuse to find the newest row by text that nobody asked for: "9/30" sorts after "10/15"."""
+        if not self.feed.newest_by:
+            return
+        name = column_name(self.feed.newest_by)
+        asked_for = {
+            column_name(key): each for key, each in by_column(self.delivery.rows.options.types).items()
+        }
+        stored = existing.field(name).type if existing and name in existing.names else None
+        wanted = parse_type(asked_for[name]) if name in asked_for else None
+        if (stored or wanted or pa.string()) == pa.string() != wanted:
+            raise ConfigurationError(
+                f"newest_by would compare {name} as text. Give it a type in types, "
+                f"and in {self.feed.target} if that exists"
+            )
 
     def _filenames(self) -> dict[str, str]:
         """Return each file's path in the lake, as a warehouse's stage on the lake would give it."""

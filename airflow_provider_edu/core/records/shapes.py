@@ -187,7 +187,7 @@ class Columns(Shape):
         )
         named = named_width(chunk.headers) if is_trimmed and self._options.header_row != 0 else len(names)
         if not chunk.is_keyed:
-            self._compare(chunk.origins[0], labels(names[:named], chunk.headers))
+            self._compare(chunk.origins[0], names[:named], chunk.headers)
         # These count only once they have a value: a last column without a name, and the key of an object.
         spare = {*names[named:], *self._naming.objects}
         for name in spare & self._columns.keys():
@@ -209,16 +209,16 @@ class Columns(Shape):
             self._date_formats = self._naming.keyed(by_column(self._options.date_format))
             self._columns |= {name: self._new_column(name) for name in names}
 
-    def _compare(self, origin: Origin, names: list[str]) -> None:
-        self._first = first, expected = self._first or (origin, names)
-        for label in names:
-            name, signed, _ = label.partition(" (")
-            if signed and (other := self._signed.setdefault(name, label)) != label:
+    def _compare(self, origin: Origin, names: list[str], headers: Sequence[str]) -> None:
+        found = labels(names, headers)
+        self._first = first, expected = self._first or (origin, found)
+        for name, label in zip(names, found, strict=True):
+            if label != name and (other := self._signed.setdefault(name, label)) != label:
                 problem = f"{label} would share a column with {other} of another file; load the two apart"
                 raise ReadError(problem, origin.name)
-        if not self._may_differ and origin is not first and set(names) != set(expected):
+        if not self._may_differ and origin is not first and set(found) != set(expected):
             advice = "Narrow the path or member, or set add_columns=True to load them together."
-            raise ColumnMismatchError(f"{origin.name} differs from {first.name}", expected, names, advice)
+            raise ColumnMismatchError(f"{origin.name} differs from {first.name}", expected, found, advice)
 
     def _new_column(self, name: str) -> GuessedColumn | GivenColumn:
         spelling = Spelling(self._date_formats.get(name, self._date_formats.get("*")), self._options.decimal)

@@ -94,7 +94,8 @@ def _parquet(reader: pa.RecordBatchReader) -> Pieces:
 
     # Parquet has no type that holds every interval.
     types = [pa.string() if pa.types.is_interval(each) else each for each in reader.schema.types]
-    schema = pa.schema(zip(distinct(reader.schema.names), types, strict=True))
+    named = map(pa.Field.with_name, reader.schema, distinct(reader.schema.names))
+    schema = pa.schema(map(pa.Field.with_type, named, types))
     sink = _Drain()
 
     def row_group(rows: pa.Table) -> bytes:

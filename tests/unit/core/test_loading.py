@@ -335,3 +335,10 @@ def test_a_duration_of_over_a_day_fits_an_interval(request, kind):
     load(pa.table({"v": [*spans, None]}), table, if_exists="append")
     assert to_frame(read(table).read_all(), "polars")["v"].to_list() == [*spans, None]
     assert to_frame(read(table).read_all(), "pandas")["v"].max() == spans[0]
+
+
+def test_brackets_in_a_table_s_own_names_are_no_signs(saved, duckdb_conn):
+    table = Table("t", duckdb_conn)
+    execute(table, 'CREATE TABLE t ("Score (raw)" INTEGER, "Score (scaled)" INTEGER)')
+    load(saved("Score (raw),Score (scaled)\n1,200\n"), table, if_exists="append")
+    assert rows(table) == [(1, 200)]

@@ -327,11 +327,11 @@ def test_a_transform_that_fails_or_writes_nothing_deletes_nothing(feed, disk, sc
     assert disk.names() == ["0123/a.csv"]
 
 
-def test_the_newest_row_is_never_picked_by_text_that_sorts_wrong(feed, disk):
+def test_the_newest_row_is_never_picked_by_text_unasked(feed, disk):
     feed = replace(feed, mode="merge", keys=["id"], newest_by="day")
     disk.put("0123/a.csv", "id,day,v\n1,9/30/2026,old\n1,10/15/2026,new\n")
 
-    with pytest.raises(CheckError, match="as text"):
+    with pytest.raises(ConfigurationError, match="as text"):
         run(feed)
     run(replace(feed, types={"day": "date"}))
 
