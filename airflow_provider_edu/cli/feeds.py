@@ -88,10 +88,8 @@ def _feeds(path: str | None) -> Sequence[FeedSpec]:
 
 def _last_load(warehouse: Warehouse, feed: FeedSpec) -> dict[str, Any]:
     scope = {column_name(name): value for name, value in feed.scope.items()}
-    fixed, ledger = (
-        {n: str(value) for n, value in scope.items() if "{" not in str(value)},
-        warehouse.ledger(feed.target),
-    )
+    fixed = {name: str(value) for name, value in scope.items() if "{" not in str(value)}
+    ledger = warehouse.ledger(feed.target)
     if len(fixed) < len(scope):
         scopes = (entry.scope for entry in reversed(ledger.history(feed.name)))
         scope = dict(next((each for each in scopes if fixed.items() <= each.items()), scope))

@@ -94,7 +94,7 @@ def load(
             if entry and isinstance(mode, Append):
                 result = _append_files(files, rows, publication, follows_own_code)
             else:
-                result = _load_files(files, rows, publication)
+                result = _load_files(files, rows, publication, publication.tries().earlier)
         if delete_source:
             files.delete()
         return result
@@ -147,20 +147,21 @@ def _append_files(files: FileSet, rows: Rows, publication: Publication, follows_
             f"This task has loaded and deleted {listing(list(own))}, so it can't load them again. "
             f"Put them back, or mark it as a success if {publication.table} still has their rows"
         )
-    if known:
-        redoing = _redoing(publication, list(known.values()))
-        try:
-            result = redoing.run(rows.of(file for file in rows.files if file in known))
-        except AlreadyLoaded:
-            result = _already_done(publication, redoing.redoes)
-        if not (rows := rows.of(file for file in rows.files if file not in known)).files:
-            return result
-    return _load_files(files, rows, publication)
+    if not known:
+        return _load_files(files, rows, publication, tries.earlier)
+    redoing = _redoing(publication, list(known.values()))
+    try:
+        result = redoing.run(rows.only(file for file in rows.files if file in known))
+    except AlreadyLoaded:
+        result = _already_done(publication, redoing.redoes)
+    rest = rows.only(file for file in rows.files if file not in known)
+    return _load_files(files, rest, publication, publication.tries().earlier) if rest.files else result
 
 
-def _load_files(files: FileSet, rows: Rows, publication: Publication) -> LoadResult:
+def _load_files(
+    files: FileSet, rows: Rows, publication: Publication, earlier: Sequence[LedgerEntry]
+) -> LoadResult:
     """Load what earlier tries haven't. Files can come and go between tries, so each is looked up."""
-    earlier = publication.tries().earlier
     recorded = {entry.path: entry for entry in earlier}
     new = [
         file
@@ -181,12 +182,12 @@ def _load_files(files: FileSet, rows: Rows, publication: Publication) -> LoadRes
                     f"This run has already appended {listing(changed)} to {publication.table}, with other "
                     "contents. To append the new contents as well, start a new run"
                 )
-            rows = rows.of(new)
+            rows = rows.only(new)
     required(files)
     try:
         return publication.run(rows)
     except AlreadyLoaded:
-        return _load_files(files, rows, publication)
+        return _load_files(files, rows, publication, publication.tries().earlier)
 
 
 def _already_done(publication: Publication, earlier: Sequence[LedgerEntry]) -> LoadResult:

@@ -7,7 +7,7 @@ import gzip
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import IO, Any
@@ -131,11 +131,10 @@ class PostgresCopy:
             tries = Tries.of(session, table, LedgerEntry(load_id, run_id=run_id()) if load_id else None)
             done = tries.earlier
             has_its_files = {each.path for each in done} <= set(map(files.url, files.entries))
-            try:
-                if done and not (tries.is_cleared and has_its_files):
-                    raise AlreadyLoaded
-                done = self._publish(session, table, files.fetch(folder), tries)
-            except AlreadyLoaded:
+            if not done or (tries.is_cleared and has_its_files):
+                with suppress(AlreadyLoaded):
+                    done = self._publish(session, table, files.fetch(folder), tries)
+            if done is tries.earlier:
                 log.info("Another try has loaded %s already", table)
         loaded = {(entry.path, entry.version) for entry in done}
         return [entry for entry in files.entries if (files.url(entry), entry.version) in loaded]

@@ -71,13 +71,15 @@ class Tries:
 
     :param earlier: What earlier tries have committed.
     :param entry: The load's entry, with an id that is still free.
-    :param is_cleared: Whether its task has been cleared since. The tasks before it may then have run again,
-        and have deleted its rows or changed its source.
     """
 
     earlier: Sequence[LedgerEntry] = ()
     entry: LedgerEntry | None = None
-    is_cleared: bool = False
+
+    @property
+    def is_cleared(self) -> bool:
+        """Whether its task has been cleared since, so that the tasks before it may have deleted its rows."""
+        return is_cleared_since(self.earlier)
 
     @classmethod
     def of(cls, warehouse: Warehouse, table: Table, entry: LedgerEntry | None) -> Tries:
@@ -85,11 +87,10 @@ class Tries:
         if not entry:
             return cls()
         found, first_id = warehouse.ledger(table).tries(entry.load_id), entry.load_id.partition("#")[0]
-        earlier = standing(warehouse, table, found)
         # Numbering past the tries before a clearing tells a retry that this try came after it.
         number = max(_last_number(found), last_clearing()[0]) + 1
         free = replace(entry, load_id=f"{first_id}#{number}" if number > 1 else first_id)
-        return cls(earlier, free, is_cleared_since(earlier))
+        return cls(standing(warehouse, table, found), free)
 
 
 def _last_number(entries: Sequence[LedgerEntry]) -> int:

@@ -81,7 +81,7 @@ def redone_since() -> datetime | None:
     if not (context := _context()):
         return None
     # A mapped task may gain instances when its run is cleared, and those are at their first try.
-    started: datetime | None = context["ti" if context["ti"].try_number > 1 else "dag_run"].start_date
+    started: datetime | None = context["ti" if is_retry() else "dag_run"].start_date
     return started
 
 

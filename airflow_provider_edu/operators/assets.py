@@ -31,9 +31,8 @@ def _uri(value: Any) -> str | None:
             conn_id, *names = (quote(part or "", safe="") for part in parts)
             return f"x-edu+table://{conn_id}/{'/'.join(filter(None, names))}"
     elif isinstance(value, File) and _is_fixed(value.path) and _is_fixed(value.conn_id):
-        scheme, _, path = value.path.partition("://") if "://" in value.path else ("file", "", value.path)
-        if scheme.lower() in ("http", "https"):
-            path = path.partition("?")[0]  # A signed address has its secret there.
+        shown = str(value)  # It lacks the secret of a signed address.
+        scheme, _, path = shown.partition("://") if "://" in shown else ("file", "", shown)
         host, slash, rest = path.partition("/")
         place = quote(f"{host.rpartition('@')[2]}{slash}{rest}".lstrip("/"), safe="/*:")
         return f"x-edu+{scheme.lower()}://{quote(value.conn_id or '', safe='')}/{place}"

@@ -5,7 +5,7 @@ Values are kept as the text that was written, so that no parser's idea of a numb
 """
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, repeat
 
@@ -45,14 +45,15 @@ def read_json(part: Part, request: Request) -> Iterator[Chunk]:
     by_lines = filetype_of(
         part.filename, request.options.filetype
     ) == FileType.NDJSON and not _SPANS_LINES.match(first)
-    groups = (group for group in (_one_per_line if by_lines else _by_brackets)(part, pieces) if len(group[1]))
+    found = (_one_per_line if by_lines else _by_brackets)(part, pieces)
+    groups: Iterator[Documents] = ((documents, lines) for documents, lines in found if len(lines))
     if key := request.options.record_key:
         groups = _unwrapped(part, groups, key)
     elif key is None and not (by_lines or request.whole_documents or first.lstrip()[:1] == b"["):
         start = list(islice(groups, 2))
         if [len(lines) for _, lines in start] == [1]:
             _refuse_wrapper(part, *start[0])
-        groups = (group for group in chain(start, groups))
+        groups = chain(start, groups)
     for documents, lines in groups:
         yield from _chunks(part, request, documents, lines)
 
@@ -70,7 +71,7 @@ def _refuse_wrapper(part: Part, documents: pa.Array, lines: np.ndarray) -> None:
             raise part.error(f"the records may be in an array inside this object; {advice}", int(lines[0]))
 
 
-def _unwrapped(part: Part, groups: Iterator[Documents], key: str) -> Generator[Documents, None, None]:
+def _unwrapped(part: Part, groups: Iterator[Documents], key: str) -> Iterator[Documents]:
     """Yield the records in each document's array. They all get that document's line."""
     for documents, lines in groups:
         for index, line in enumerate(lines.tolist()):

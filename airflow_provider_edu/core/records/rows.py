@@ -57,7 +57,7 @@ class Rows:
         """The bytes of the files, if there are any."""
         return sum(file.entry.size or 0 for file in self.files) or None
 
-    def of(self, files: Iterable[LocalFile]) -> Rows:
+    def only(self, files: Iterable[LocalFile]) -> Rows:
         """Return the rows of some of the files."""
         return self.from_files(list(files), self.options, self.layout)
 

@@ -132,10 +132,10 @@ def send_as_parquet(rows: pa.RecordBatchReader, send: Callable[[str, bytes], T])
 def tuples(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
     """Yield the rows of a small result as Python's values."""
     for batch in batches:
-        yield from zip(*map(python_values, batch.columns, batch.schema.names), strict=True)
+        yield from zip(*map(_python_values, batch.columns, batch.schema.names), strict=True)
 
 
-def python_values(column: pa.Array | pa.ChunkedArray, name: str) -> list[Any]:
+def _python_values(column: pa.Array | pa.ChunkedArray, name: str) -> list[Any]:
     """Return a column as Python's values. A 32-bit 99.9 stays 99.9."""
     if column.type == pa.float32():
         column = column.cast(pa.string()).cast(pa.float64())
