@@ -20,7 +20,7 @@ test-oldest: .venv-oldest/.done system-parts
 	.venv-oldest/bin/$(PYTEST) $(OLDEST_TESTS)
 OLDEST_TESTS ?= tests/unit/test_model.py tests/unit/test_package.py tests/unit/test_sql.py \
 	tests/unit/test_flow.py tests/unit/core/test_loading.py tests/unit/operators/test_cleanup.py \
-	tests/system/test_aql_examples.py tests/system/test_feeds.py \
+	tests/system/test_aql_examples.py tests/system/test_feeds.py tests/system/test_clearing.py \
 	-k "not (snowflake or redshift or custom_users)"
 
 lint: install

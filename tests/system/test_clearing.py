@@ -39,10 +39,11 @@ def again(run, *task_ids, clear=True, map_index=-1):
     for task_id in task_ids:
         with create_session() as session:
             ti = run.dag_run.get_task_instance(task_id, session=session, map_index=map_index)
+            next_try = ti.try_number + 1
             if clear:
                 clear_task_instances([ti], session, dag_run_state=False)
-            else:
-                ti.try_number += 1
+            # The scheduler would count the try. After a clearing, Airflow 3.4 already has.
+            run.dag_run.get_task_instance(task_id, session=session, map_index=map_index).try_number = next_try
         ti = run.dag_run.get_task_instance(task_id, map_index=map_index)
         _run_task(ti=ti, task=run.dag.get_task(task_id))
     return run.task_states.get(task_ids[-1])
